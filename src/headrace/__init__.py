@@ -1,0 +1,21 @@
+"""TensorFlow 2, rebuilt small and fast in pure Python.
+
+Programs say `import tensorflow as tf`. This namespace holds what TensorFlow has no name for.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from headrace.function.explain import explain
+
+__all__ = ["explain"]
+__version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> Any:
+    # Lazy, so that the command line starts without NumPy.
+    if name == "explain":
+        from headrace.function.explain import explain
+
+        return explain
+    raise AttributeError(f"module 'headrace' has no attribute {name!r}")

@@ -1,0 +1,50 @@
+"""Makes `tensorflow.*` name the very same modules as `headrace.tf.*`, so that no class exists twice."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+_TARGETS = (("tensorflow.keras", "keras._tf_keras.keras"), ("tensorflow", "headrace.tf"))
+
+
+def _target(name: str) -> str | None:
+    for alias, target in _TARGETS:
+        if name == alias or name.startswith(alias + "."):
+            return target + name.removeprefix(alias)
+    return None
+
+
+class _AliasImporter:
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        real_name = _target(name)
+        if real_name is None:
+            return None
+        from importlib.util import find_spec
+
+        try:
+            real = find_spec(real_name)
+        except ModuleNotFoundError:
+            real = None
+        if real is None:
+            return None
+        is_package = real.submodule_search_locations is not None
+        return ModuleSpec(name, self, origin=real.origin, loader_state=real_name, is_package=is_package)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        # Swapping the entry, where create_module could return the real module, leaves its __spec__ alone.
+        assert module.__spec__ is not None
+        sys.modules[module.__name__] = importlib.import_module(module.__spec__.loader_state)
+
+
+def install() -> None:
+    """Replaces the `tensorflow` package that is being imported with `headrace.tf`."""
+    real = importlib.import_module("headrace.tf")
+    if not any(isinstance(finder, _AliasImporter) for finder in sys.meta_path):
+        sys.meta_path.insert(0, _AliasImporter())
+    sys.modules["tensorflow"] = real

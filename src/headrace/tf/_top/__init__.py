@@ -1,0 +1,1 @@
+"""The names at the top of `tf`, by subject."""

@@ -1,0 +1,1 @@
+"""Top-level names for variables and gradients."""

@@ -1,0 +1,1 @@
+"""Top-level names for dtypes, tensors, shapes, modules and scopes."""

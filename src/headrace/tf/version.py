@@ -1,0 +1,3 @@
+"""tf.version: the TensorFlow release whose API headrace follows."""
+
+VERSION = "2.22.1"
