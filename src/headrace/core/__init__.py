@@ -1,0 +1,1 @@
+"""Dtypes, shapes, tensors, graphs and the one door that every op goes through."""
