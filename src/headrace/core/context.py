@@ -1,0 +1,71 @@
+"""The state that decides what calling an op does: one record per thread, and one per process."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    from headrace.core.graph import Graph
+    from headrace.core.op import Op
+    from headrace.core.source import Source
+    from headrace.core.tensor import Tensor
+
+CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
+
+
+class Recorder(Protocol):
+    """Something that listens to ops, such as a gradient tape."""
+
+    def record(self, op: Op, inputs: Sequence[Tensor], outputs: list[Tensor], attrs: dict[str, Any]) -> None:
+        """Hear one op. While tracing, `outputs` is the node's own list, which may later grow."""
+
+
+class Context(threading.local):
+    def __init__(self) -> None:
+        self.graph: Graph | None = None  # None: ops run at once
+        self.recorders: tuple[Recorder, ...] = ()  # those opened in the current graph
+        self.eager_recorders: tuple[Recorder, ...] = ()  # those waiting outside all graphs
+        self.name_scope = ""  # empty, or ends in "/"
+        self.device = ""
+        self.source: Source | None = None  # while replaying: where the user wrote the current node
+
+
+class Settings:
+    run_eagerly = False
+    threads = 0  # 0: as many as the process may use
+
+
+context = Context()
+settings = Settings()
+
+# What a tensor's operators call, by method name. `ops` fills it, as core cannot import upward.
+OPERATORS: dict[str, Callable[..., Any]] = {}
+
+
+@contextlib.contextmanager
+def override(**fields: Any) -> Iterator[None]:
+    """Set fields of this thread's context for the length of a block."""
+    saved = {name: getattr(context, name) for name in fields}
+    context.__dict__.update(fields)
+    try:
+        yield
+    finally:
+        context.__dict__.update(saved)
+
+
+def executing_eagerly() -> bool:
+    """Whether ops run at once, rather than being added to a graph."""
+    return context.graph is None
+
+
+def inside_function() -> bool:
+    """Whether a function is being traced."""
+    return context.graph is not None
+
+
+def init_scope() -> contextlib.AbstractContextManager[None]:
+    """Leave all graphs and tapes for a block, so that its ops run once, now."""
+    return override(graph=None, recorders=())
