@@ -98,7 +98,7 @@ def test_gradient(case):
 
 
 def check_derivative(function, arrays, order):
-    """Holds the gradient of `function`, from and to lists of float64 tensors, against a central difference."""
+    """Holds the gradient of `function`, on lists of float64 tensors, against a central difference."""
     step = 1e-6
     directions = [probes.direction(a.shape, "float64", 100 + seed) for seed, a in enumerate(arrays)]
 

@@ -1,0 +1,18 @@
+"""tf.config: devices and process-wide switches."""
+
+from headrace.core.config import (
+    LogicalDevice,
+    PhysicalDevice,
+    functions_run_eagerly,
+    get_visible_devices,
+    list_logical_devices,
+    list_physical_devices,
+    run_functions_eagerly,
+    set_visible_devices,
+)
+from headrace.core.config import functions_run_eagerly as experimental_functions_run_eagerly
+from headrace.core.config import run_functions_eagerly as experimental_run_functions_eagerly
+from headrace.core.device import get_soft_device_placement, set_soft_device_placement
+from headrace.tf._lazy import lazy_getattr as _lazy_getattr
+
+__getattr__ = _lazy_getattr(__name__)

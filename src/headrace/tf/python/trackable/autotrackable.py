@@ -1,0 +1,3 @@
+"""A private path: see `tf/python`."""
+
+from headrace.core.trackable import AutoTrackable

@@ -1,0 +1,12 @@
+"""tf.types.experimental: names for annotations and type checks."""
+
+import numpy as _np
+
+from headrace.core.tensor import TensorLike as _TensorLike
+from headrace.tf._lazy import lazy_getattr as _lazy_getattr
+
+TensorLike = (
+    _TensorLike | int | float | bool | str | bytes | complex | tuple | list | _np.ndarray | _np.generic
+)
+
+__getattr__ = _lazy_getattr(__name__)
