@@ -71,11 +71,11 @@ def plain(value):
         return sorted(value)
     if type(value).__name__ == "IndexedSlices":
         return plain({"values": value.values, "indices": value.indices, "dense_shape": value.dense_shape})
+    if type(value).__name__ in ("TensorShape", "DType", "TensorSpec"):
+        return repr(value)
     if hasattr(value, "numpy"):
         array = value.numpy()
         return np.array(array, dtype=object if isinstance(array, bytes) else None)
-    if type(value).__name__ in ("TensorShape", "DType", "TensorSpec"):
-        return repr(value)
     raise TypeError(f"{value!r} is not plain data")
 
 
@@ -237,7 +237,7 @@ def _run_tensorflow(path):
             if done.returncode == 0:
                 return _read_journal(journal)
             if journal.stat().st_size == size:
-                return NoAnswer(done.stderr[-3000:])
+                return NoAnswer(done.stderr[max(done.stderr.find("Traceback"), 0) :][-3000:])
 
 
 def load(path):
