@@ -1,0 +1,90 @@
+#!/usr/bin/env python3
+"""Time the fixed costs of headrace beside TensorFlow's: start-up, small eager ops, a trivial tf.function.
+
+    overhead.py --reference REF/bin/python
+
+REF holds tensorflow-cpu, and `headrace` is on PATH. Each library runs in processes of its own, and a
+time is the best of several, as the machine may be busy.
+"""
+
+import argparse
+import json
+import os
+import shlex
+import subprocess
+import time
+import timeit
+
+START_UP = "import tensorflow as tf; (tf.constant(1.0) + 1).numpy()"
+SETUP = """
+import tensorflow as tf
+x = tf.constant([1.0, 2.0, 3.0, 4.0])
+m = tf.ones([4, 4])
+v = tf.Variable(x)
+function = tf.function(lambda x: x + 1)
+"""
+STATEMENTS = [
+    "x + x",
+    "x * 2.0",
+    "x[1:3]",
+    "tf.reduce_sum(x)",
+    "tf.reshape(x, [2, 2])",
+    "tf.matmul(m, m)",
+    "tf.nn.relu(x)",
+    "tf.constant(1.0)",
+    "v.assign_add(x)",
+    "function(x)",
+]
+
+
+def time_statements() -> dict[str, float]:
+    """Seconds per statement, in this process."""
+    namespace: dict[str, object] = {}
+    exec(SETUP, namespace)
+    calls = 1000
+    return {s: min(timeit.repeat(s, number=calls, repeat=20, globals=namespace)) / calls for s in STATEMENTS}
+
+
+def output_of(command: list[str]) -> str:
+    run = subprocess.run(command, capture_output=True, text=True)
+    if run.returncode:
+        raise SystemExit(f"{shlex.join(command)} failed:\n{run.stderr}")
+    return run.stdout
+
+
+def measure(runner: str) -> dict[str, float]:
+    """Seconds for start-up and for each statement, under the command `runner`."""
+    python = shlex.split(runner)
+    start_ups = []
+    for _ in range(5):
+        start = time.perf_counter()
+        output_of([*python, "-c", START_UP])
+        start_ups.append(time.perf_counter() - start)
+    statements = json.loads(output_of([*python, os.path.abspath(__file__), "--measure"]).splitlines()[-1])
+    return {"import and one op": min(start_ups), **statements}
+
+
+def show(seconds: float) -> str:
+    return f"{seconds * 1e3:9.0f} ms" if seconds >= 0.01 else f"{seconds * 1e6:9.2f} us"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--headrace", default="headrace run", help="command that runs a program on headrace")
+    parser.add_argument("--reference", help="interpreter with TensorFlow; without it, headrace alone")
+    parser.add_argument("--measure", action="store_true", help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.measure:
+        print(json.dumps(time_statements()))
+        return
+
+    ours = measure(args.headrace)
+    theirs = measure(args.reference) if args.reference else {}
+    print(f"{'':24}{'headrace':>12}" + (f"{'TensorFlow':>14}{'ours/theirs':>14}" if theirs else ""))
+    for name, seconds in ours.items():
+        comparison = f"  {show(theirs[name])}{seconds / theirs[name]:14.3f}" if theirs else ""
+        print(f"{name:24}{show(seconds)}{comparison}")
+
+
+if __name__ == "__main__":
+    main()
