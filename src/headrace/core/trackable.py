@@ -136,7 +136,7 @@ class ListWrapper(Trackable, list[Any]):
         self.extend(values)
         return self
 
-    def __imul__(self, count: SupportsIndex) -> ListWrapper:
+    def __imul__(self, count: SupportsIndex) -> ListWrapper:  # type: ignore[misc]
         self._storage *= count
         return self
 
@@ -205,7 +205,7 @@ class _DictWrapper(Trackable, MutableMapping[Any, Any]):
     def __iter__(self) -> Iterator[Any]:
         return iter(self._storage)
 
-    def __ior__(self, other: Any) -> _DictWrapper:
+    def __ior__(self, other: Any) -> _DictWrapper:  # type: ignore[misc]
         self.update(other)
         return self
 

@@ -24,7 +24,6 @@ from headrace.core.errors import (
     DataLossError,
     DeadlineExceededError,
     FailedPreconditionError,
-    InaccessibleTensorError,
     InternalError,
     InvalidArgumentError,
     NotFoundError,

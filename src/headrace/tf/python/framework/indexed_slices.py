@@ -1,0 +1,3 @@
+"""A private path: see `tf/python`."""
+
+from headrace.core.indexed_slices import IndexedSlices, IndexedSlicesSpec

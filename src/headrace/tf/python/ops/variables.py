@@ -1,0 +1,3 @@
+"""The module that variable classes name as their own."""
+
+from headrace.core.variable import Variable, VariableAggregation, VariableSynchronization
