@@ -1,0 +1,1 @@
+"""Transformations of programs: gradients in both modes, Jacobians and vectorizing."""
