@@ -6,4 +6,8 @@ from headrace.core.variable import (
     VariableSynchronization,
     variable_creator_scope,
 )
-from headrace.ops import variables as _variables
+from headrace.ops.initializers import Constant as constant_initializer
+from headrace.ops.initializers import Ones as ones_initializer
+from headrace.ops.initializers import RandomNormal as random_normal_initializer
+from headrace.ops.initializers import RandomUniform as random_uniform_initializer
+from headrace.ops.initializers import Zeros as zeros_initializer

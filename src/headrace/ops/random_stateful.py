@@ -1,0 +1,91 @@
+"""The random ops that keep their place in a stream: each takes a stretch of it, and samples statelessly.
+
+Their effect is only READS, because TensorFlow too drops a random op whose result is unused.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from headrace.core.dtypes import ANY, FLOATS, INDEX, REAL, DType, float64, int64
+from headrace.core.op import OPS, REQUIRED, Effect, Op
+from headrace.core.shape import Shape
+from headrace.core.static import require_value
+from headrace.core.tensor import Array, Tensor
+from headrace.ops import random_bits, random_seeds, random_stateless, shapes
+
+
+def _stateful(signature: str, attrs: dict[str, Any], **allowed: Any) -> Op:
+    attrs = {"seed": 0, "seed2": 0, **attrs, "_stream": None}
+    return Op(signature, attrs=attrs, effect=Effect.READS, differentiable=False, **allowed)
+
+
+def _stream_for(seeds: dict[str, Any], *kind: Any) -> random_seeds.Stream:
+    return seeds["_stream"] or random_seeds.shared_stream(seeds["seed"], seeds["seed2"], *kind)
+
+
+def _reserve(stream: random_seeds.Stream, samples: int) -> tuple[Tensor, Tensor]:
+    return random_bits.key_and_counter(random_bits.RngReadAndSkip(stream.handle, random_bits.PHILOX, samples))
+
+
+def _float_sampler(name: str, stateless_name: str) -> Op:
+    op = _stateful(f"{name}(shape: T) -> output: dtype", {"dtype": REQUIRED}, dtype=FLOATS, T=INDEX)
+    op.shape(lambda shape, **attrs: random_stateless.requested_shape(shape))
+
+    @op.composite
+    def body(shape: Tensor, dtype: DType, **seeds: Any) -> Tensor:
+        source = _reserve(_stream_for(seeds, name, shape.dtype, dtype), math.prod(require_value(shape)))
+        return OPS[stateless_name](shape, *source, random_bits.PHILOX, dtype=dtype)
+
+    return op
+
+
+RandomUniform = _float_sampler("RandomUniform", "StatelessRandomUniformV2")
+RandomStandardNormal = _float_sampler("RandomStandardNormal", "StatelessRandomNormalV2")
+TruncatedNormal = _float_sampler("TruncatedNormal", "StatelessTruncatedNormalV2")
+RandomUniformInt = _stateful(
+    "RandomUniformInt(shape: T, minval: Tout, maxval: Tout) -> output: Tout", {}, T=INDEX, Tout=INDEX
+)
+RandomShuffle = _stateful("RandomShuffle(value: T) -> output: T", {}, T=ANY)
+Multinomial = _stateful(
+    "Multinomial(logits: T, num_samples: int32) -> output: output_dtype",
+    {"output_dtype": int64},
+    T=REAL,
+    output_dtype=INDEX,
+)
+
+
+@RandomUniformInt.shape
+def _uniform_int_shape(shape: Tensor, minval: Tensor, maxval: Tensor, **seeds: Any) -> Shape:
+    return random_stateless.bounded_shape(shape, minval, maxval)
+
+
+@RandomUniformInt.composite
+def _uniform_int(shape: Tensor, minval: Tensor, maxval: Tensor, **seeds: Any) -> Tensor:
+    stream = _stream_for(seeds, RandomUniformInt.name, shape.dtype, minval.dtype)
+    source = _reserve(stream, math.prod(require_value(shape)))
+    return random_stateless.UniformInt(shape, *source, random_bits.PHILOX, minval, maxval)
+
+
+RandomShuffle.shape(lambda value, **seeds: value._shape)
+
+
+@RandomShuffle.kernel
+def _shuffle(value: Array, **seeds: Any) -> Array:
+    stream = _stream_for(seeds, RandomShuffle.name, value.dtype)
+    state = random_bits.take_blocks(stream.cell, -(-random_stateless.shuffle_swaps(value) // 4))
+    return random_stateless.shuffled(value, key=state[2:], counter=state[:2])
+
+
+@Multinomial.shape
+def _multinomial_shape(logits: Tensor, num_samples: Tensor, **attrs: Any) -> Shape:
+    return random_stateless.categorical_shape(logits, num_samples)
+
+
+@Multinomial.composite
+def _multinomial(logits: Tensor, num_samples: Tensor, output_dtype: DType, **seeds: Any) -> Tensor:
+    batch, samples = require_value(shapes.shape_of(logits))[0], require_value(num_samples)
+    per_row = -(-samples // 4) * 4 * (2 if logits.dtype is float64 else 1)
+    source = _reserve(_stream_for(seeds, Multinomial.name, logits.dtype, output_dtype), batch * per_row)
+    return random_stateless.categorical_samples(logits, samples, *source, output_dtype)

@@ -1,0 +1,26 @@
+"""tf.random: seeded, stateless and generator-based random numbers."""
+
+from headrace.ops.random import (
+    Algorithm,
+    categorical,
+    fold_in,
+    normal,
+    shuffle,
+    split,
+    stateless_categorical,
+    stateless_normal,
+    stateless_truncated_normal,
+    stateless_uniform,
+    truncated_normal,
+    uniform,
+)
+from headrace.ops.random_generator import (
+    Generator,
+    create_rng_state,
+    get_global_generator,
+    set_global_generator,
+)
+from headrace.ops.random_seeds import set_seed
+from headrace.tf._lazy import lazy_getattr
+
+__getattr__ = lazy_getattr(__name__)
