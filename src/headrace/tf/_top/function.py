@@ -1,1 +1,3 @@
-"""Top-level names for tracing."""
+"""Top-level names for compiled functions."""
+
+from headrace.function.polymorphic import function
