@@ -1,1 +1,54 @@
-"""Top-level names for making and rearranging tensors."""
+"""Top-level names for making, reshaping, joining, slicing, gathering and scattering tensors."""
+
+from headrace.ops.creation import (
+    eye,
+    fill,
+    linspace,
+    meshgrid,
+    one_hot,
+    ones,
+    ones_like,
+    range,
+    sequence_mask,
+    zeros,
+    zeros_like,
+)
+from headrace.ops.gather import boolean_mask, gather, gather_nd, where
+from headrace.ops.joining import (
+    concat,
+    pad,
+    parallel_stack,
+    repeat,
+    reverse,
+    roll,
+    split,
+    stack,
+    tile,
+    unstack,
+)
+from headrace.ops.scatter import (
+    scatter_nd,
+    tensor_scatter_nd_add,
+    tensor_scatter_nd_max,
+    tensor_scatter_nd_min,
+    tensor_scatter_nd_sub,
+    tensor_scatter_nd_update,
+)
+from headrace.ops.shapes import (
+    broadcast_dynamic_shape,
+    broadcast_static_shape,
+    broadcast_to,
+    ensure_shape,
+    expand_dims,
+    identity,
+    identity_n,
+    rank,
+    reshape,
+    shape,
+    shape_n,
+    size,
+    squeeze,
+    stop_gradient,
+    transpose,
+)
+from headrace.ops.slicing import slice, strided_slice
