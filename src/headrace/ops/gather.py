@@ -17,6 +17,8 @@ from headrace.core.static import normalize_axis, require_rank
 from headrace.core.tensor import Array, Tensor
 from headrace.ops import comparison, creation, extents, joining, reductions, scatter, segments, shapes
 
+_FEW = 32  # up to so many indices, Python finds their extremes sooner than NumPy does
+
 GatherV2 = Op(
     "GatherV2(params: T, indices: Tindices, axis: Taxis) -> output: T",
     attrs={"batch_dims": 0},
@@ -27,9 +29,20 @@ GatherV2 = Op(
 )
 
 
-def _first_bad(indices: Array, bad: Array, shape: Any) -> Invalid:
+def _first_bad(name: str, indices: Array, bad: Array, allowed: str) -> Invalid:
     where = tuple(np.argwhere(bad)[0].tolist())
-    return Invalid(f"indices{list(where) or ''} = {indices[where].tolist()} is not in {shape}.")
+    return Invalid(f"{name}{list(where) or ''} = {indices[where].tolist()} is not in {allowed}.")
+
+
+def check_indices(indices: Array, limit: int, name: str = "indices") -> None:
+    """Raises `Invalid` unless all are at least 0 and less than `limit`."""
+    if indices.size <= _FEW:
+        values = indices.ravel().tolist()
+        if not values or (min(values) >= 0 and max(values) < limit):
+            return
+    elif indices.min() >= 0 and indices.max() < limit:
+        return
+    raise _first_bad(name, indices, (indices < 0) | (indices >= np.int64(limit)), f"[0, {limit})")
 
 
 @GatherV2.shape
@@ -58,9 +71,7 @@ def _gather_shape(params: Tensor, indices: Tensor, axis: Tensor, batch_dims: int
 @GatherV2.kernel
 def _gather_kernel(params: Array, indices: Array, axis: Array, batch_dims: int) -> Array:
     along = axis.item() % params.ndim
-    limit = params.shape[along]
-    if indices.size and (indices.min() < 0 or indices.max() >= limit):
-        raise _first_bad(indices, (indices < 0) | (indices >= np.int64(limit)), f"[0, {limit})")
+    check_indices(indices, params.shape[along])
     batch = batch_dims + indices.ndim if batch_dims < 0 else batch_dims
     if not batch:
         if params.flags.c_contiguous and params.size:  # `take` is faster, but would first copy any other
@@ -176,7 +187,7 @@ def checked_coordinates(shape: tuple[int, ...], indices: Array, policy: str) -> 
         return rows, None
     bad = outside.any(axis=1)
     if policy != "IGNORE":
-        raise _first_bad(indices, bad.reshape(indices.shape[:-1]), f"the shape {list(shape)}")
+        raise _first_bad("indices", indices, bad.reshape(indices.shape[:-1]), f"the shape {list(shape)}")
     return rows[~bad], ~bad
 
 
@@ -240,12 +251,8 @@ def _with_batch_coordinates(params: Tensor, indices: Tensor, batch_dims: int) ->
 
 
 Where = Op("Where(input: T) -> index: int64", differentiable=False, T=NUMERIC | BOOL)
+Where.shape(lambda x: (None, x.ndim))
 Where.kernel(np.argwhere)
-
-
-@Where.shape
-def _where_shape(x: Tensor) -> Shape:
-    return None, x.ndim
 
 
 def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None) -> Tensor:

@@ -20,7 +20,7 @@ from headrace.core.shape import Shape as Dims
 from headrace.core.shape import TensorShape, as_dims, compatible, is_static, merge, refines
 from headrace.core.static import normalize_axis, require_rank, static_value, value_as_shape
 from headrace.core.tensor import Array, Tensor
-from headrace.ops import arithmetic, creation, extents, unary
+from headrace.ops import arithmetic, casts, creation, extents
 
 _QUERY: dict[str, Any] = {"attrs": {"out_type": dtypes.int32}, "differentiable": False, "out_type": INDEX}
 _VIEW: dict[str, Any] = {"kernel_validates": True, "rearranges": True, "T": ANY}
@@ -262,7 +262,7 @@ def transpose(a: Any, perm: Any = None, conjugate: bool = False, name: str | Non
     if perm is None:
         perm = creation.range(rank(a) - 1, -1, -1) if a.ndim is None else tuple(range(a.ndim))[::-1]
     if conjugate and a.dtype.is_complex:
-        a = unary.conj(a)
+        a = casts.conj(a)
     return Transpose(a, extents.index_tensor(perm), name=name)
 
 
@@ -356,34 +356,17 @@ def broadcast_static_shape(shape_x: Any, shape_y: Any) -> TensorShape:
         raise ValueError(f"tf.broadcast_static_shape: {error}") from None
 
 
-BroadcastGradientArgs = Op(
-    "BroadcastGradientArgs(s0: T, s1: T) -> r0: T, r1: T", differentiable=False, T=INDEX
-)
-
-
-@BroadcastGradientArgs.kernel
-def _axes_to_sum(s0: Array, s1: Array) -> list[list[int]]:
-    a, b = tuple(s0.tolist()), tuple(s1.tolist())
-    if a == b:
-        return [[], []]
-    count = len(broadcast_shapes(a, b) or ())
-    padded = [(1,) * (count - len(sizes)) + sizes for sizes in (a, b)]
-    return [[axis for axis, extent in enumerate(sizes) if extent == 1] for sizes in padded]
-
-
-@BroadcastGradientArgs.shape
-def _broadcast_gradient_args_shape(s0: Tensor, s1: Tensor) -> list[Dims]:
-    _broadcast_args_known(s0, s1)
-    a, b = static_value(s0), static_value(s1)
-    if a is None or b is None:
-        return [(None,), (None,)]
-    return [(len(axes),) for axes in _axes_to_sum(a, b)]
-
-
 Identity = Op("Identity(input: T) -> output: T", **_VIEW)
 Identity.shape(shape_or_handle)
 Identity.kernel(lambda x: x)
-Identity.gradient(lambda call, cotangent: [cotangent])
+
+
+@Identity.gradient
+def _pass_on(call: Call, cotangent: Any) -> list[Any]:
+    return [cotangent]
+
+
+_pass_on.accepts_slices = True  # type: ignore[attr-defined]
 
 IdentityN = Op("IdentityN(input: T[]) -> output: T[]")
 IdentityN.composite(lambda *inputs: [Identity(x) for x in inputs])
@@ -418,7 +401,7 @@ def stop_gradient(input: Any, name: str | None = None) -> Any:
 
 EnsureShape = Op("EnsureShape(input: T) -> output: T", attrs={"shape": REQUIRED}, rearranges=True, T=ANY)
 EnsureShape.kernel(lambda x, shape: x)
-EnsureShape.gradient(lambda call, cotangent: [cotangent])
+EnsureShape.gradient(_pass_on)
 
 
 @EnsureShape.shape

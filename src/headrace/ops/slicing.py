@@ -402,9 +402,8 @@ def getitem(x: Any, index: Any) -> Tensor:
     if isinstance(index, bool) or getattr(index, "dtype", None) in (dtypes.bool_,):
         return gather.boolean_mask(x, index)
     vectors, masks = encode_subscript(index if isinstance(index, list | tuple) else items)
-    var = None if isinstance(x, Tensor) else x
     try:
-        return strided_slice(x, *vectors, **masks, var=var, name="strided_slice")  # type: ignore[misc]
+        return strided_slice(x, *vectors, **masks, name="strided_slice")  # type: ignore[misc]
     except (errors.InvalidArgumentError, ValueError) as error:
         if not isinstance(index, list):
             raise

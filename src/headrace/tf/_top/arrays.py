@@ -1,5 +1,7 @@
 """Top-level names for making, reshaping, joining, slicing, gathering and scattering tensors."""
 
+from headrace.ops.blocks import batch_to_space, required_space_to_batch_paddings, space_to_batch
+from headrace.ops.blocks import space_to_batch as space_to_batch_nd
 from headrace.ops.creation import (
     eye,
     fill,
@@ -26,6 +28,7 @@ from headrace.ops.joining import (
     tile,
     unstack,
 )
+from headrace.ops.partitions import dynamic_partition, dynamic_stitch, reverse_sequence
 from headrace.ops.scatter import (
     scatter_nd,
     tensor_scatter_nd_add,
