@@ -1,0 +1,8 @@
+"""tf.linalg: products, norms and the structure of matrices."""
+
+from headrace.ops.creation import eye
+from headrace.ops.matmul import cross, matmul, matvec, tensordot
+from headrace.ops.norms import global_norm, l2_normalize, norm, normalize
+from headrace.tf._lazy import lazy_getattr as _lazy_getattr
+
+__getattr__ = _lazy_getattr(__name__)
