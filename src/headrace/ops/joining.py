@@ -95,7 +95,7 @@ def _pack_kernel(*values: Array, axis: int) -> Array:
 
 Pack.composite(lambda *values, axis: concat([shapes.expand_dims(x, axis) for x in values], axis))
 Pack.gradient(lambda call, cotangent: Unpack(cotangent, num=len(call.inputs), axis=call.attrs["axis"]))
-OPERATORS["pack"] = Pack
+OPERATORS["pack"] = lambda values, name=None: Pack(*values, name=name)
 
 
 def _check_axis(function: str, axis: int, rank: int) -> None:
