@@ -128,7 +128,8 @@ def op_faults(op, theirs):
     variables = {argument.type for argument in op.signature.inputs + op.signature.outputs}
     variables -= {dtype.name for dtype in dtypes.ANY}
     for name in sorted((variables | op.attrs.keys()) - theirs["defaults"].keys()):
-        yield f"has the attribute {name}, where TensorFlow has {list(theirs['defaults'])}"
+        if not name.startswith("_"):
+            yield f"has the attribute {name}, where TensorFlow has {list(theirs['defaults'])}"
     for name, default in op.attrs.items():
         expected = theirs["defaults"].get(name, "required")
         if expected != "required" and (default is REQUIRED or plain(default) != pytest.approx(expected)):
@@ -136,7 +137,7 @@ def op_faults(op, theirs):
 
 
 def test_ops_follow_tensorflows_definitions():
-    """An op whose name starts with an underscore is the engine's own."""
+    """An op or attribute whose name starts with an underscore is the engine's own."""
     faults = []
     for name in dir(tf.raw_ops):
         if name in tensorflow_ops():

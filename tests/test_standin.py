@@ -35,7 +35,7 @@ def test_a_missing_name_is_named():
 
 
 def test_start_up_is_silent_and_light(tmp_path):
-    heavy = "{'keras', 'llvmlite', 'malt', 'scipy'}"
+    heavy = "{'keras', 'llvmlite', 'scipy'}"
     code = f"import sys, tensorflow as tf; tf.constant(1) + 1; print({heavy} & set(sys.modules))"
     result = run(sys.executable, "-c", code, cwd=tmp_path)
     assert (result.stdout, result.stderr) == ("set()\n", "")

@@ -24,10 +24,7 @@ class _AliasImporter:
             return None
         from importlib.util import find_spec
 
-        try:
-            real = find_spec(real_name)
-        except ModuleNotFoundError:
-            real = None
+        real = find_spec(real_name)
         if real is None:
             return None
         is_package = real.submodule_search_locations is not None

@@ -145,6 +145,9 @@ def test_tensors_as_input(tf):
         "constant of other dtype": outcome(tf.constant, x, tf.float32),
         "hint": outcome(tf.convert_to_tensor, x, dtype_hint=tf.float32),
         "list": outcome(tf.convert_to_tensor, [x, [3, 4]]),
+        "list of other dtype": outcome(tf.convert_to_tensor, [x, [3, 4]], tf.float32),
+        "list with a hint": outcome(tf.convert_to_tensor, [x, x], dtype_hint=tf.float32),
+        "list with a variable": outcome(tf.convert_to_tensor, [[1, tf.Variable(2.0)]]),
         "list of mixed dtypes": outcome(tf.convert_to_tensor, [tf.constant(1), tf.constant(1.0)]),
         "list of mixed shapes": outcome(tf.convert_to_tensor, [x, 1]),
     }

@@ -12,10 +12,12 @@ from headrace.core import dtypes
 from headrace.core.composite import CompositeTensor
 from headrace.core.context import OPERATORS, context
 from headrace.core.dtypes import DType, as_dtype
-from headrace.core.shape import TensorShape
+from headrace.core.shape import Dimension, TensorShape
 from headrace.core.tensor import Array, EagerTensor, SymbolicTensor, Tensor, TensorLike
 
 _CONVERTERS: list[tuple[int, Any, Callable[..., Any]]] = []
+_PYTHON_KINDS = {bool: "b", int: "i", float: "f", complex: "c", str: "S", bytes: "S"}
+_NEVER_REGISTERED = (int, float, np.ndarray, np.generic)
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -58,7 +60,7 @@ def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None 
             "tf.constant needs a value, not a symbolic tensor. Use tf.convert_to_tensor."
         ) from None
     if shape is not None:
-        dims = TensorShape(shape).as_list()
+        dims: list[Any] = TensorShape(shape).as_list()
         if array.size == np.prod(dims):
             array = array.reshape(dims)
         elif array.size == 1:
@@ -88,6 +90,11 @@ def register_tensor_conversion_function(
     base_type: Any, conversion_func: Callable[..., Any], priority: int = 100
 ) -> None:
     """Convert instances of `base_type` with `conversion_func(value, dtype, name, as_ref)`."""
+    types = base_type if isinstance(base_type, tuple) else (base_type,)
+    if any(not isinstance(each, type) or each in _NEVER_REGISTERED for each in types):
+        raise TypeError(f"base_type must be a class other than a number or an array, not {base_type!r}.")
+    if not callable(conversion_func):
+        raise TypeError(f"conversion_func must be callable, not {conversion_func!r}.")
     _CONVERTERS.append((priority, base_type, conversion_func))
     _CONVERTERS.sort(key=lambda entry: entry[0])
 
@@ -103,9 +110,21 @@ def _convert(value: Any, dtype: DType | None, name: str | None) -> Tensor:
     try:
         array, found = to_array(value, dtype)
     except _HoldsTensors:
-        dtype = dtype or _first_tensor_dtype(value)
-        return OPERATORS["pack"]([convert_to_tensor(item, dtype) for item in value], name=name or "packed")
+        first = _first_tensor_dtype(value)
+        return _pack(value, dtype or first, dtype not in (None, first), name or "packed")
     return from_array(array, found, name)
+
+
+def _pack(value: Any, dtype: DType | None, cast: bool, name: str | None = None) -> Tensor:
+    """Stacks a nested list that holds tensors. They are cast if a dtype other than the first's is wanted."""
+    if hasattr(value, "__tf_tensor__"):
+        from headrace.core.op import OPS
+
+        tensor = convert_to_tensor(value)
+        return OPS["Cast"](tensor, DstT=dtype) if cast and tensor.dtype is not dtype else tensor
+    if name is None and _first_tensor_dtype(value) is None:
+        return convert_to_tensor(value, dtype)
+    return OPERATORS["pack"]([_pack(item, dtype, cast) for item in value], name=name)
 
 
 def _first_tensor_dtype(value: Any) -> DType | None:
@@ -121,6 +140,8 @@ def to_array(value: Any, dtype: DType | None = None, read_tensors: bool = False)
         return np.array(value, np.float32), dtypes.float32
     if kind is int and dtype in (None, dtypes.int32) and -(2**31) <= value < 2**31:
         return np.array(value, np.int32), dtypes.int32
+    if isinstance(value, Dimension):
+        return to_array(value.value, dtype)
     if isinstance(value, TensorShape):
         if not value.is_fully_defined():
             raise ValueError(
@@ -134,15 +155,14 @@ def to_array(value: Any, dtype: DType | None = None, read_tensors: bool = False)
 
 
 def _from_numpy(array: Array, dtype: DType | None) -> tuple[Array, DType]:
+    """Unlike Python values, arrays are cast to any numeric dtype that is asked for."""
     try:
-        found = as_dtype(array.dtype)
+        dtype = dtype or as_dtype(array.dtype)
+        if dtype is dtypes.string:
+            return _strings(array), dtype
+        return np.array(array, dtype.numpy, order="C"), dtype
     except TypeError:
-        raise ValueError(f"A NumPy array of dtype {array.dtype} cannot be a tensor.") from None
-    if dtype is not None and (dtype is dtypes.string) != (found is dtypes.string):
-        raise TypeError(f"Cannot convert an array of {found.name} to a tensor of dtype {dtype.name}.")
-    if found is dtypes.string:
-        return _strings(array), found
-    return np.array(array, (dtype or found).numpy, order="C"), dtype or found
+        raise ValueError(f"A NumPy array of dtype {array.dtype} cannot be converted to a tensor.") from None
 
 
 def _strings(value: Any) -> Array:
@@ -161,10 +181,8 @@ def _leaf_types(value: Any, found: dict[Any, None], read_tensors: bool) -> None:
     for kind in dict.fromkeys(map(type, value)):
         if issubclass(kind, np.generic) and not issubclass(kind, str | bytes):
             found[np.dtype(kind)] = None
-        elif issubclass(kind, bool | int | float | complex | str | bytes):
-            found[
-                next(base for base in (bool, int, float, complex, str, bytes) if issubclass(kind, base))
-            ] = None
+        elif issubclass(kind, tuple(_PYTHON_KINDS)):
+            found[next(base for base in _PYTHON_KINDS if issubclass(kind, base))] = None
         elif hasattr(kind, "__tf_tensor__") and not read_tensors:
             raise _HoldsTensors
         else:
@@ -180,43 +198,70 @@ def _leaf_types(value: Any, found: dict[Any, None], read_tensors: bool) -> None:
                     raise ValueError(f"Cannot convert {reprlib.repr(item)}, a {kind.__name__}, to a tensor.")
 
 
+def _kind(leaf: Any) -> str:
+    """One of "b", "i", "f", "c" and "S", for a leaf's type."""
+    if not isinstance(leaf, np.dtype):
+        return _PYTHON_KINDS[leaf]
+    return "f" if leaf == dtypes.bfloat16.numpy else leaf.kind.replace("u", "i")
+
+
 def _from_python(value: Any, dtype: DType | None, read_tensors: bool) -> tuple[Array, DType]:
-    leaves: dict[Any, None] = {}
-    _leaf_types([value], leaves, read_tensors)
-    kinds = {"S" if leaf is str or leaf is bytes else np.dtype(leaf).kind for leaf in leaves}
-    if len(kinds) > 1 and kinds & {"S", "b"} and (dtype is None or "S" in kinds):
-        raise ValueError(f"Cannot make one tensor from the mixed types in {reprlib.repr(value)}.")
-    if dtype is not None and kinds and not _can_hold(dtype, kinds):
+    found: dict[Any, None] = {}
+    _leaf_types([value], found, read_tensors)
+    leaves = list(found)
+    kinds = set(map(_kind, leaves))
+    if "S" in kinds:
+        array, natural = _strings(value), dtypes.string
+    else:
+        try:
+            array = np.array(value)
+        except ValueError:
+            raise ValueError(f"The rows of {reprlib.repr(value)} differ in length.") from None
+        if dtype is not None and (not kinds or _holds_directly(dtype, kinds, array)):
+            return np.array(value if dtype is dtypes.uint64 else array, dtype.numpy), dtype
+        natural = _natural_dtype(value, array, leaves, kinds)
+    if dtype is None:
+        if natural is dtypes.float32 and np.any(np.isfinite(array) & np.isinf(array.astype(np.float32))):
+            raise ValueError(f"{reprlib.repr(value)} is too large for float32. Pass dtype=tf.float64.")
+        dtype = natural
+    elif not _widens(natural, dtype):
         raise TypeError(f"Cannot convert {reprlib.repr(value)} to a tensor of dtype {dtype.name}.")
-    if "S" in kinds or dtype is dtypes.string:
-        return _strings(value), dtypes.string
-    try:
-        array = np.array(value)
-    except ValueError:
-        raise ValueError(
-            f"The rows of {reprlib.repr(value)} differ in length, so it is not a tensor."
-        ) from None
-    if array.dtype == object and (dtype is None or dtype.is_integer):
-        raise ValueError(f"{reprlib.repr(value)} holds an integer that does not fit in 64 bits.")
-    if dtype is dtypes.uint64 and array.dtype.kind == "f":
-        array = np.array(value, np.uint64)
-    dtype = dtype or _natural_dtype(array, leaves)
     return array.astype(dtype.numpy), dtype
 
 
-def _can_hold(dtype: DType, kinds: set[str]) -> bool:
-    if dtype is dtypes.string or "S" in kinds:
-        return dtype is dtypes.string and kinds == {"S"}
-    if dtype.is_integer or dtype.is_bool:
-        return kinds <= set("biu")
-    return dtype.is_complex or (dtype.is_floating and "c" not in kinds)
+def _holds_directly(dtype: DType, kinds: set[str], array: Array) -> bool:
+    """Whether `dtype` takes these values whatever their natural dtype would be, bools among them."""
+    if dtype.is_floating:
+        return "c" not in kinds
+    if dtype is dtypes.complex128:
+        return True
+    if dtype is dtypes.uint64:
+        return kinds <= {"b", "i"} and array.min(initial=0) >= 0 and array.dtype.kind != "O"
+    return dtype in dtypes.INDEX and kinds <= {"b", "i"} and _fits(array, 64)
 
 
-def _natural_dtype(array: Array, leaves: dict[Any, None]) -> DType:
-    for leaf in leaves:
-        if isinstance(leaf, np.dtype) and (leaf.kind == array.dtype.kind or len(leaves) == 1):
-            return as_dtype(leaf)
-    if array.dtype.kind == "i":
-        fits = array.min() >= -(2**31) and array.max() < 2**31
-        return dtypes.int32 if fits else dtypes.int64
-    return dtypes.float32 if array.dtype.kind == "f" else as_dtype(array.dtype)
+def _fits(array: Array, bits: int) -> bool:
+    limit = 2 ** (bits - 1)
+    return not array.size or (int(array.min()) >= -limit and int(array.max()) < limit)
+
+
+def _natural_dtype(value: Any, array: Array, leaves: list[Any], kinds: set[str]) -> DType:
+    """The first leaf sets a float's width; integers are int32 where they fit, whatever type they had."""
+    if leaves and _kind(leaves[0]) == "b":
+        if len(kinds) > 1:
+            raise ValueError(f"Cannot make one tensor from the mixed types in {reprlib.repr(value)}.")
+        return dtypes.bool_
+    if "c" in kinds:
+        return dtypes.complex128
+    if "f" in kinds or not kinds:
+        is_numpy_float = leaves and isinstance(leaves[0], np.dtype) and _kind(leaves[0]) == "f"
+        return as_dtype(leaves[0]) if is_numpy_float else dtypes.float32
+    if not _fits(array, 64):
+        raise ValueError(f"{reprlib.repr(value)} holds an integer that does not fit in int64.")
+    return dtypes.int32 if _fits(array, 32) else dtypes.int64
+
+
+def _widens(natural: DType, wanted: DType) -> bool:
+    if natural.is_integer:
+        return wanted.is_numeric
+    return natural is wanted or (natural.is_numeric and wanted.is_complex)

@@ -56,7 +56,9 @@ class DType:
 
     @property
     def limits(self) -> tuple[Any, Any]:
-        return 0, self.max if self.is_integer else 1
+        if not (self.is_integer or self.is_bool or self in (float32, float64)):
+            raise ValueError(f"{self.name} has no conventional range of intensities.")
+        return (0, True) if self.is_bool else (0, self.max if self.is_integer else 1)
 
     def _range(self, wanted: str) -> Any:
         if not (self.is_floating or self.is_integer):
@@ -143,11 +145,13 @@ def as_dtype(type_value: Any) -> DType:
         return _KNOWN[type_value]
     except (KeyError, TypeError):
         pass
-    if isinstance(type_value, type | np.dtype):
+    if isinstance(type_value, np.dtype) or (
+        isinstance(type_value, type) and issubclass(type_value, np.generic)
+    ):
         numpy_type = np.dtype(type_value)
         if numpy_type.kind in "SUT":
             return string
-        if type_value is not object and numpy_type.kind != "O" and numpy_type.name in _KNOWN:
+        if numpy_type.kind != "O" and numpy_type.name in _KNOWN:
             return _KNOWN[numpy_type.name]
     elif hasattr(type_value, "dtype"):
         return as_dtype(type_value.dtype)

@@ -102,7 +102,7 @@ class Module(AutoTrackable):
             for subpath, submodule in submodules:
                 yield from walk(submodule, subpath, (*ancestors, id(submodule)))
 
-        return walk(self, (), (id(self),))
+        return walk(self, (), ())
 
 
 def _leaves(module: Module, order: Any, with_path: bool, expand_composites: bool) -> Iterator[Any]:

@@ -49,7 +49,7 @@ def raw_function(op: Op) -> Callable[..., Any]:
         [
             parameter(key, parameter.KEYWORD_ONLY, default=parameter.empty if value is REQUIRED else value)
             for key, value in defaults.items()
-            if not keyword.iskeyword(key)
+            if not keyword.iskeyword(key) and not key.startswith("_")
         ]
     )
     return function

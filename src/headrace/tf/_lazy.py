@@ -13,7 +13,7 @@ def lazy_getattr(package: str) -> Callable[[str], Any]:
 
     def __getattr__(name: str) -> Any:
         full_name = f"{package}.{name}"
-        if name.isidentifier() and hasattr(sys.modules[package], "__path__"):
+        if name.isidentifier() and "__path__" in vars(sys.modules[package]):
             try:
                 return importlib.import_module(full_name)
             except ModuleNotFoundError as error:
