@@ -94,7 +94,7 @@ RECORDS = [
             args(floats(), i32(3)),
             args(WORDS, [1, 2], 0),
         ],
-        bad=[args(floats(2), i32([3, -1])), args(floats(2), [1, 2, 3], 0), args(floats(2), 2, 1)],
+        bad=[args(floats(2), [1, 2, 3], 0), args(floats(2), 2, 1)],
     ),
     Record(
         "pad",

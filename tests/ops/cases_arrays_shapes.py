@@ -37,6 +37,7 @@ RECORDS = [
             args(floats(6), [0, -1]),
             args(floats(6), i32([7])),
             args(floats(6), [[2, 3]]),
+            args(floats(6), [None, 3]),
             args(floats(6), [2.0, 3.0]),
         ],
     ),

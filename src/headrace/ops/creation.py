@@ -17,7 +17,7 @@ from headrace.core.errors import Invalid, NotKnown
 from headrace.core.graph import shape_or_handle
 from headrace.core.op import Op
 from headrace.core.shape import Shape, is_static
-from headrace.core.static import normalize_axis, require_rank, static_value, value_as_shape
+from headrace.core.static import require_rank, static_value, value_as_shape
 from headrace.core.tensor import Array, Tensor, boxed
 from headrace.ops import arithmetic, casts, comparison, extents, joining, reductions, shapes
 
@@ -258,7 +258,9 @@ def _one_hot_shape(indices: Tensor, depth: Tensor, on_value: Tensor, off_value: 
         raise Invalid(f"`axis` must be -1 or counted from the front, but is {axis}.")
     if indices._shape is None:
         return None
-    axis = normalize_axis(axis, len(indices._shape) + 1)
+    if axis > len(indices._shape):
+        raise extents.fails_when_run(f"axis {axis} is out of range for indices of shape {indices.shape}.")
+    axis %= len(indices._shape) + 1
     return (*indices._shape[:axis], classes, *indices._shape[axis:])
 
 
@@ -274,6 +276,7 @@ def _one_hot_kernel(indices: Array, depth: Array, on_value: Array, off_value: Ar
 
 @OneHot.composite
 def _one_hot_body(indices: Tensor, depth: Tensor, on_value: Tensor, off_value: Tensor, axis: int) -> Tensor:
+    _one_hot_shape(indices, depth, on_value, off_value, axis)
     rank = require_rank(indices) + 1
     dtype = indices.dtype if indices.dtype in INDEX else dtypes.int32
     classes = positions_along(axis % rank, rank, depth, dtype)

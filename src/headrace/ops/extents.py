@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from headrace.core import dtypes
+from headrace.core.context import context
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import DType
 from headrace.core.errors import Invalid, NotKnown
@@ -32,7 +33,13 @@ def index_tensor(value: Any) -> Any:
     if kind is TensorShape and value.is_fully_defined():
         return _cached(value._dims)
     if (kind is list or kind is tuple) and len(value) <= _LONGEST_CACHED:
-        return _cached(tuple(value)) if _PLAIN.issuperset(map(type, value)) else value
+        if _PLAIN.issuperset(map(type, value)):
+            return _cached(tuple(value))
+        if any(item is None for item in value):
+            raise (ValueError if context.graph is None else TypeError)(
+                f"{value} holds None where a size is needed. x.shape has None for a size that is not "
+                "known while tracing: use tf.shape(x)[axis] for it, or -1 in tf.reshape."
+            )
     return value
 
 
@@ -97,6 +104,15 @@ def check_sizes(sizes: Sequence[int | None], name: str) -> None:
     for size in sizes:
         if size is not None and size < 0:
             raise Invalid(f"`{name}` cannot be negative, but is {list(sizes)}.")
+
+
+def fails_when_run(problem: str) -> Exception:
+    """For rules: the error for a mistake that TensorFlow only reports if the op runs.
+
+    A branch that is never taken may hold it. So tracing goes on with an unknown shape, which
+    leaves the op to be run eagerly, and to fail then.
+    """
+    return Invalid(problem) if context.graph is None else NotKnown(problem)
 
 
 def known_sum(sizes: Sequence[Any]) -> int | None:

@@ -15,7 +15,17 @@ from headrace.core.op import Call, Op
 from headrace.core.shape import Shape, compatible, merge
 from headrace.core.static import normalize_axis, require_rank
 from headrace.core.tensor import Array, Tensor
-from headrace.ops import comparison, creation, extents, joining, reductions, scatter, segments, shapes
+from headrace.ops import (
+    comparison,
+    creation,
+    extents,
+    joining,
+    reductions,
+    scatter,
+    segments,
+    shapes,
+    slicing,
+)
 
 _FEW = 32  # up to so many indices, Python finds their extremes sooner than NumPy does
 
@@ -63,7 +73,9 @@ def _gather_shape(params: Tensor, indices: Tensor, axis: Tensor, batch_dims: int
     if along < batch:
         raise Invalid(f"axis {along} is one of the {batch} batch axes. Gather along a later one.")
     if not compatible(source[:batch], chosen[:batch]):
-        raise Invalid(f"the first {batch} sizes of {params.shape} and {indices.shape} must be equal.")
+        raise extents.fails_when_run(
+            f"the first {batch} sizes of {params.shape} and {indices.shape} must be equal."
+        )
     leading = merge(source[:batch], chosen[:batch]) or ()
     return leading + source[batch:along] + chosen[batch:] + source[along + 1 :]
 
@@ -76,7 +88,7 @@ def _gather_kernel(params: Array, indices: Array, axis: Array, batch_dims: int) 
     if not batch:
         if params.flags.c_contiguous and params.size:  # `take` is faster, but would first copy any other
             return params.take(indices, along)
-        return params[*[slice(None)] * along, indices, ...]
+        return params[slicing.array_index(along, indices)]
     count, between = math.prod(params.shape[:batch]), math.prod(params.shape[batch:along])
     rows = indices.reshape(count, 1, math.prod(indices.shape[batch:]))
     blocks = params.reshape(count, between, *params.shape[along:])
@@ -152,7 +164,7 @@ def gather_densely(x: Tensor, indices: Any, axis: int, name: str | None = None) 
     return gather(shapes.reshape(x, shapes.shape_of(x)), indices, axis=axis, name=name)
 
 
-GatherNd = Op(
+GatherNd: Op = Op(
     "GatherNd(params: T, indices: Tindices) -> output: T",
     attrs={"bad_indices_policy": ""},
     T=ANY,
@@ -185,7 +197,7 @@ def checked_coordinates(shape: tuple[int, ...], indices: Array, policy: str) -> 
     outside = (rows < 0) | (rows >= np.array(shape[:depth], np.int64))
     if not outside.any():
         return rows, None
-    bad = outside.any(axis=1)
+    bad = np.asarray(outside.any(axis=1))
     if policy != "IGNORE":
         raise _first_bad("indices", indices, bad.reshape(indices.shape[:-1]), f"the shape {list(shape)}")
     return rows[~bad], ~bad

@@ -135,8 +135,7 @@ def _unpack_shape(x: Tensor, num: int, axis: int) -> list[Shape]:
 
 @Unpack.kernel
 def _unpack_kernel(x: Array, num: int, axis: int) -> list[Array]:
-    before = (slice(None),) * (axis % x.ndim)
-    return [x[*before, index, ...] for index in range(num)]
+    return [x[slicing.array_index(axis % x.ndim, index)] for index in range(num)]
 
 
 @Unpack.composite
@@ -197,8 +196,8 @@ def _part_shapes(x: Tensor, split_dim: Tensor, count: int, sizes: Sequence[Any] 
 
 
 def _cut_array(x: Array, axis: int, sizes: Sequence[int]) -> list[Array]:
-    before = (slice(None),) * (axis % x.ndim)
-    return [x[*before, start:stop] for start, stop in itertools.pairwise([0, *itertools.accumulate(sizes)])]
+    bounds = itertools.pairwise([0, *itertools.accumulate(sizes)])
+    return [x[slicing.array_index(axis % x.ndim, slice(start, stop))] for start, stop in bounds]
 
 
 def _cut_tensor(x: Tensor, axis: int, sizes: Sequence[Any]) -> list[Tensor]:
@@ -312,7 +311,7 @@ def repeat(input: Any, repeats: Any, axis: int | None = None, name: str | None =
         raise ValueError("tf.repeat needs an axis counted from the front when the rank is unknown.")
     counts = extents.as_index(counts, dtypes.int32)
     is_single = counts._shape in ((), (1,))
-    if not (is_single or compatible(counts._shape, (x._shape and x._shape[axis],))):
+    if not (is_single or compatible(counts._shape, (x.shape[axis],))):
         raise ValueError(
             f"tf.repeat needs one count, or one for each slice along axis {axis} of the shape {x.shape}, "
             f"but `repeats` has shape {counts.shape}."
@@ -329,8 +328,10 @@ def repeat(input: Any, repeats: Any, axis: int | None = None, name: str | None =
         return shapes.reshape(
             copies, extents.replaced(sizes, axis, extents.product([sizes[axis], count])), name
         )
-    sources = _repeated_positions(shapes.broadcast_to(counts, [shapes.extent(x, axis)]))
-    return gather.gather_densely(x, sources, axis, name)
+    slices = shapes.extent(x, axis)
+    if isinstance(slices, Tensor) or counts._shape != (slices,):
+        counts = shapes.broadcast_to(counts, [slices])
+    return gather.gather_densely(x, _repeated_positions(counts), axis, name)
 
 
 def _repeated_positions(counts: Tensor) -> Any:
@@ -396,12 +397,14 @@ def _roll_shape(x: Tensor, shift: Tensor, axis: Tensor) -> Shape:
     axes = static_value(axis)
     if axes is not None and x._shape is not None:
         for each in axes.flat:
-            normalize_axis(each, len(x._shape))
+            if not -len(x._shape) <= each < len(x._shape):
+                raise extents.fails_when_run(f"axis {each} is out of range for the shape {x.shape}.")
     return x._shape
 
 
 @Roll.composite
 def _roll_body(x: Tensor, shift: Tensor, axis: Tensor) -> Tensor:
+    _roll_shape(x, shift, axis)
     axes = np.ravel(require_value(axis)).tolist()
     for along, distance in zip(axes, extents.elements(shapes.reshape(shift, [len(axes)]))):
         along %= require_rank(x)

@@ -40,7 +40,8 @@ def _pad_kernel(x: Array, paddings: Array, constant_values: Array | None = None)
     result = (
         creation.zeros_array(shape, x.dtype) if constant_values is None else np.full(shape, constant_values)
     )
-    result[*(slice(before, before + size) for size, (before, _) in axes), ...] = x
+    inside: Any = (*(slice(before, before + size) for size, (before, _) in axes), ...)
+    result[inside] = x
     return result
 
 
@@ -73,7 +74,9 @@ def _unmirrored(mode: str) -> int:
 def _check_mirror(size: int | None, pair: list[Any], mode: str) -> None:
     edge, widest = _unmirrored(mode), max(amount or 0 for amount in pair)
     if size is not None and (size < 0 or widest > max(size - edge, 0)):
-        raise Invalid(f"an axis of size {size} is too short to be mirrored by {pair} in the mode {mode}.")
+        raise extents.fails_when_run(
+            f"an axis of size {size} is too short to be mirrored by {pair} in the mode {mode}."
+        )
 
 
 @MirrorPad.shape
@@ -85,6 +88,7 @@ def _mirror_pad_shape(x: Tensor, paddings: Tensor, mode: str) -> Shape:
 
 @MirrorPad.composite
 def _mirror_pad_body(x: Tensor, paddings: Tensor, mode: str) -> Tensor:
+    _mirror_pad_shape(x, paddings, mode)
     edge = _unmirrored(mode)
     for axis, (before, after) in enumerate(require_value(paddings)):
         if before or after:
@@ -111,6 +115,7 @@ def _mirror_pad_grad_shape(x: Tensor, paddings: Tensor, mode: str) -> Shape:
 
 @MirrorPadGrad.composite
 def _mirror_pad_grad_body(x: Tensor, paddings: Tensor, mode: str) -> Tensor:
+    _mirror_pad_grad_shape(x, paddings, mode)
     edge, pairs = _unmirrored(mode), require_value(paddings)
     for axis, (before, after) in enumerate(pairs):
         size = shapes.extent(x, axis) - (before + after)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -45,11 +46,15 @@ def _partition_kernel(data: Array, partitions: Array, num_partitions: int) -> li
     return [data[partitions == part] for part in range(num_partitions)]
 
 
+def _serial_numbers(x: Tensor) -> Tensor:
+    return shapes.reshape(creation.range(shapes.size(x)), shapes.shape_of(x))
+
+
 @DynamicPartition.gradient
 def _partition_gradient(call: Call, *cotangents: Tensor) -> list[Tensor | None]:
     data, partitions = call.inputs
-    positions = shapes.reshape(creation.range(shapes.size(partitions)), shapes.shape_of(partitions))
-    merged = dynamic_stitch(DynamicPartition(positions, partitions, **call.attrs), cotangents)
+    positions = DynamicPartition(_serial_numbers(partitions), partitions, **call.attrs)
+    merged = dynamic_stitch(positions, cotangents)
     return [shapes.reshape(merged, shapes.shape_of(data)), None]
 
 
@@ -93,8 +98,18 @@ def _stitch_body(*inputs: Tensor) -> Tensor:
 
 @DynamicStitch.gradient
 def _stitch_gradient(call: Call, cotangent: Tensor) -> list[Tensor | None]:
+    """A slice that a later one overwrote gets zeros."""
     indices, _ = _halves(call.inputs)
-    return [*[None] * len(indices), *(gather.gather(cotangent, each) for each in indices)]
+    firsts = itertools.accumulate(map(shapes.size, indices[:-1]), initial=0)
+    serials = [_serial_numbers(each) + first for each, first in zip(indices, firsts)]
+    winners = dynamic_stitch(indices, serials)
+    unit_axes = creation.ones([shapes.rank(cotangent) - 1], dtypes.int32)
+    results = []
+    for each, serial in zip(indices, serials):
+        stayed = gather.gather(winners, each) == serial
+        stayed = shapes.reshape(stayed, joining.concat([shapes.shape_of(each), unit_axes], 0))
+        results.append(gather.where(stayed, gather.gather(cotangent, each), 0))
+    return [*[None] * len(indices), *results]
 
 
 def dynamic_stitch(indices: Sequence[Any], data: Sequence[Any], name: str | None = None) -> Tensor:

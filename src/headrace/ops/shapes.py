@@ -246,7 +246,7 @@ def _transpose_gradient(call: Call, cotangent: Tensor) -> list[Tensor | None]:
     perm = call.inputs[1]
     order = static_value(perm)
     if order is None:
-        inverse = InvertPermutation(perm % size(perm, perm.dtype))
+        inverse = InvertPermutation(perm % arithmetic.maximum(size(perm, perm.dtype), 1))
     else:
         inverse = np.argsort(order % max(order.size, 1)).tolist()
     return [transpose(cotangent, inverse), None]

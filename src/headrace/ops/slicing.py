@@ -35,9 +35,12 @@ def _slice_shape(x: Tensor, begin: Tensor, size: Tensor) -> Shape:
     rank = ranks.pop()
     result = []
     for axis, (extent, start, length) in enumerate(zip(*(each or (None,) * rank for each in described))):
-        least = (start or 0) + max(length or 0, 0)
-        if (start or 0) < 0 or (length or 0) < -1 or (extent is not None and least > extent):
-            raise Invalid(f"begin {start} and size {length} do not fit axis {axis} of the shape {x.shape}.")
+        if (length or 0) < -1:
+            raise Invalid(f"a size may be -1, for all the rest, but not {length}.")
+        if (start or 0) < 0 or (extent is not None and (start or 0) + max(length or 0, 0) > extent):
+            raise extents.fails_when_run(
+                f"begin {start} and size {length} do not fit axis {axis} of the shape {x.shape}."
+            )
         if length == -1:
             length = None if extent is None or start is None else extent - start
         result.append(length)
@@ -47,7 +50,8 @@ def _slice_shape(x: Tensor, begin: Tensor, size: Tensor) -> Shape:
 @Slice.kernel
 def _slice_kernel(x: Array, begin: Array, size: Array) -> Array:
     spans = zip(begin.tolist(), size.tolist())
-    return x[*(builtins.slice(start, None if n == -1 else start + n) for start, n in spans), ...]
+    index: Any = (*(builtins.slice(start, None if n == -1 else start + n) for start, n in spans), ...)
+    return x[index]
 
 
 @Slice.gradient
@@ -342,7 +346,7 @@ def _subscript_bound(value: Any) -> Any:
 def encode_subscript(index: Sequence[Any]) -> tuple[list[Any], dict[str, int]]:
     """The `begin`, `end` and `strides` of a subscript's items, and its masks."""
     masks = dict(_NO_MASKS)
-    rows = []
+    rows: list[tuple[Any, ...]] = []
     for position, item in enumerate(index):
         bit = 1 << position
         if item is None or item is Ellipsis:
@@ -403,7 +407,7 @@ def getitem(x: Any, index: Any) -> Tensor:
         return gather.boolean_mask(x, index)
     vectors, masks = encode_subscript(index if isinstance(index, list | tuple) else items)
     try:
-        return strided_slice(x, *vectors, **masks, name="strided_slice")  # type: ignore[misc]
+        return StridedSlice(x, *_index_vectors(*vectors), name="strided_slice", **masks)
     except (errors.InvalidArgumentError, ValueError) as error:
         if not isinstance(index, list):
             raise
@@ -420,3 +424,8 @@ OPERATORS["getitem"] = getitem
 def slice_axis(x: Tensor, axis: int, start: Any, stop: Any) -> Tensor:
     """`x[start:stop]` along `axis`, which is counted from the front."""
     return getitem(x, (*[builtins.slice(None)] * axis, builtins.slice(start, stop)))
+
+
+def array_index(axis: int, item: Any) -> Any:
+    """For kernels: the NumPy subscript that applies `item` along `axis`, and always gives an array."""
+    return (*[builtins.slice(None)] * axis, item, ...)
