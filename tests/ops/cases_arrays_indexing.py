@@ -1,6 +1,6 @@
 import numpy as np
 
-from records import Record, args, bools, fixed, floats, ints
+from records import Record, args, bools, fixed, floats, ints, raw
 
 KINDS = ("bfloat16", "complex64", "int64", "bool")
 WORDS = np.array([[b"a", b"bc", b""], [b"d\0", b"e", b"fgh"]], object)
@@ -77,6 +77,7 @@ RECORDS = [
             args(floats(3, 4), (S[1:], i64(2))),
             args(floats(3, 4), np.int64(1)),
             args(floats(3, 4), fixed(np.array([True, False, True]))),
+            args(floats(3, 4), raw(np.array([True, False, True]))),
             args(WORDS, S[1, 0]),
             args(WORDS, S[:, 1:]),
         ],

@@ -107,6 +107,10 @@ RECORDS = [
             args(WORDS, [[1, 0], [0, 1]]),
             args(WORDS, [[1, 0], [0, 1]], constant_values="pad"),
         ],
+        edges=[
+            args(ints(2), [[1, 0]], constant_values=0.0),
+            args([1, 2], [[1, 0]], "CONSTANT", fixed(floats())),
+        ],
         dtypes=("float64", "int32", "complex64"),
         bad=[
             args(floats(2), [[-1, 0]]),

@@ -104,7 +104,8 @@ def test_a_tensor_index_leaves_the_shape_static():
 
 def test_subscripts_may_mix_integer_dtypes():
     x = tf.reshape(tf.range(6), [2, 3])
-    assert x[tf.constant(1, tf.int64), tf.constant(1) :].numpy().tolist() == [4, 5]
+    function = trace(lambda i, k: x[i, k:], tf.TensorSpec([], tf.int64), tf.TensorSpec([], tf.int32))
+    assert function(tf.constant(1, tf.int64), tf.constant(1)).numpy().tolist() == [4, 5]
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from headrace.core.dtypes import ANY, BOOL, INDEX, NUMERIC
 from headrace.core.errors import Invalid
 from headrace.core.op import Call, Op
 from headrace.core.shape import Shape, compatible, merge
-from headrace.core.static import normalize_axis, require_rank
+from headrace.core.static import normalize_axis, partial_value, require_rank, static_value
 from headrace.core.tensor import Array, Tensor
 from headrace.ops import (
     comparison,
@@ -30,10 +30,9 @@ from headrace.ops import (
 _FEW = 32  # up to so many indices, Python finds their extremes sooner than NumPy does
 
 GatherV2 = Op(
-    "GatherV2(params: T, indices: Tindices, axis: Taxis) -> output: T",
+    "GatherV2(params: Tparams, indices: Tindices, axis: Taxis) -> output: Tparams",
     attrs={"batch_dims": 0},
-    rearranges=True,
-    T=ANY,
+    Tparams=ANY,
     Tindices=INDEX | {dtypes.int16},
     Taxis=INDEX,
 )
@@ -94,6 +93,18 @@ def _gather_kernel(params: Array, indices: Array, axis: Array, batch_dims: int) 
     blocks = params.reshape(count, between, *params.shape[along:])
     result = blocks[np.arange(count)[:, None, None], np.arange(between)[:, None], rows]
     return result.reshape(params.shape[:along] + indices.shape[batch:] + params.shape[along + 1 :])
+
+
+@GatherV2.known
+def _gather_known(params: Tensor, indices: Tensor, axis: Tensor, batch_dims: int) -> Array | None:
+    source = partial_value(params) if params.dtype in INDEX else None
+    chosen, along = static_value(indices), static_value(axis)
+    if source is None or chosen is None or along is None:
+        return None
+    try:
+        return _gather_kernel(source, chosen, along, batch_dims)
+    except Invalid:
+        return None  # it fails if it runs
 
 
 def _count(x: Tensor, start: Any, stop: Any) -> Any:
@@ -165,9 +176,9 @@ def gather_densely(x: Tensor, indices: Any, axis: int, name: str | None = None) 
 
 
 GatherNd: Op = Op(
-    "GatherNd(params: T, indices: Tindices) -> output: T",
+    "GatherNd(params: Tparams, indices: Tindices) -> output: Tparams",
     attrs={"bad_indices_policy": ""},
-    T=ANY,
+    Tparams=ANY,
     Tindices=INDEX | {dtypes.int16},
 )
 

@@ -357,9 +357,9 @@ def pad(
         return padding.MirrorPad(tensor, paddings, mode=mode, name=name)
     if mode != "CONSTANT":
         raise ValueError(f"tf.pad: `mode` must be 'CONSTANT', 'REFLECT' or 'SYMMETRIC', not {mode!r}.")
-    if type(constant_values) is int and constant_values == 0:
+    if isinstance(constant_values, int | float | np.number) and constant_values == 0:
         return padding.Pad(tensor, paddings, name=name)
-    return padding.PadV2(convert_to_tensor(tensor), paddings, constant_values, name=name)
+    return padding.PadV2(tensor, paddings, constant_values, name=name)
 
 
 ReverseV2 = Op("ReverseV2(tensor: T, axis: Tidx) -> output: T", rearranges=True, T=ANY, Tidx=INDEX)

@@ -330,7 +330,7 @@ def _subscript_bound(value: Any) -> Any:
     if is_tensor(value) or isinstance(value, np.ndarray):
         value = convert_to_tensor(value)
         if value.dtype in (dtypes.int16, dtypes.int32, dtypes.int64) and not value._shape:
-            return value
+            return int(value) if isinstance(value, EagerTensor) else value
         if value.dtype.is_bool:
             hint = " To select by a mask along another axis, use tf.boolean_mask(x, mask, axis)."
         elif not value._shape:
@@ -403,7 +403,7 @@ def getitem(x: Any, index: Any) -> Tensor:
             return EagerTensor(x._storage[items if ... in items else (*items, ...)], x.dtype)
         except (IndexError, ValueError, OverflowError):
             pass  # the op words the error
-    if isinstance(index, bool) or getattr(index, "dtype", None) in (dtypes.bool_,):
+    if isinstance(index, bool) or dtypes.bool_ == getattr(index, "dtype", None):
         return gather.boolean_mask(x, index)
     vectors, masks = encode_subscript(index if isinstance(index, list | tuple) else items)
     try:
