@@ -7,7 +7,8 @@ import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-_TARGETS = (("tensorflow.keras", "keras._tf_keras.keras"), ("tensorflow", "headrace.tf"))
+_KERAS = "keras._tf_keras.keras"
+_TARGETS = (("tensorflow.keras", _KERAS), ("tensorflow", "headrace.tf"))
 
 
 def _target(name: str) -> str | None:
@@ -17,11 +18,24 @@ def _target(name: str) -> str | None:
     return None
 
 
+def load_keras() -> ModuleType:
+    """What `tf.keras` names. Keras imports `tensorflow` while it loads, so this must wait for first use."""
+    try:
+        return importlib.import_module(_KERAS)
+    except (ImportError, AttributeError) as error:
+        raise ImportError(
+            f"Keras needs something that headrace lacks ({error}). Build the model from tf.Module, "
+            "or run this program on TensorFlow."
+        ) from error
+
+
 class _AliasImporter:
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         real_name = _target(name)
         if real_name is None:
             return None
+        if real_name == _KERAS:
+            load_keras()
         from importlib.util import find_spec
 
         real = find_spec(real_name)

@@ -1,8 +1,8 @@
 """TensorFlow's public names. `import tensorflow` gives this module; its namespaces load on first use."""
 
-import importlib as _importlib
 import typing as _typing
 
+from headrace._alias import load_keras as _load_keras
 from headrace.tf import _lazy
 from headrace.tf._top.arrays import *
 from headrace.tf._top.autodiff import *
@@ -19,7 +19,5 @@ __dir__ = _lazy.lazy_dir(__name__)
 
 def __getattr__(name: str) -> _typing.Any:
     if name == "keras":
-        # Keras imports this module while it loads.
-        globals()["keras"] = _importlib.import_module("keras._tf_keras.keras")
-        return globals()["keras"]
+        return globals().setdefault("keras", _load_keras())
     return _load_namespace(name)
