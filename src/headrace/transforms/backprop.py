@@ -13,7 +13,7 @@ from headrace.core.errors import NotKnown
 from headrace.core.graph import Graph, Node
 from headrace.core.indexed_slices import IndexedSlices
 from headrace.core.op import OPS, REQUIRED, Call, Effect, Op
-from headrace.core.shape import compatible, is_static, merge
+from headrace.core.shape import compatible, is_static
 from headrace.core.tensor import SymbolicTensor, Tensor
 from headrace.ops import casts, creation, joining
 
@@ -66,9 +66,7 @@ class Recording:
             inputs = self._before_capture(inputs, node)
         depends = False
         for tensor in inputs:
-            if id(tensor) in watched:
-                depends = True
-            elif tensor.dtype is dtypes.resource and self._watch_variable(tensor):
+            if id(tensor) in watched or (tensor.dtype is dtypes.resource and self._watch_variable(tensor)):
                 depends = True
         if depends:
             self.records.append((op, inputs, outputs, attrs))
@@ -210,9 +208,9 @@ class _Sums:
         if isinstance(cotangent, IndexedSlices):
             self._sparse.setdefault(key, []).append(cotangent)
             return
-        if type(cotangent) is SymbolicTensor and tensor.dtype in dtypes.INEXACT:
-            if compatible(cotangent._shape, tensor._shape):
-                cotangent._shape = merge(cotangent._shape, tensor._shape)
+        traced = type(cotangent) is SymbolicTensor and tensor.dtype in dtypes.INEXACT
+        if traced and compatible(cotangent._shape, tensor._shape):
+            cotangent.set_shape(tensor.shape)
         earlier = self._dense.get(key)
         self._dense[key] = cotangent if earlier is None else add_cotangents(earlier, cotangent)
 

@@ -49,6 +49,10 @@ def carriers(value: Any, role: str) -> list[Tensor]:
         return [value.handle]
     if isinstance(value, CompositeTensor):
         return [part for part in nest.flatten(value, expand_composites=True) if _carries(part)]
+    if value is None:
+        raise TypeError(
+            f"{role} is None. If it is the result of an earlier gradient, that one is unconnected."
+        )
     raise ValueError(
         f"{role} must be a tf.Tensor or tf.Variable, not the {type(value).__name__} {reprlib.repr(value)}. "
         "Convert it with tf.convert_to_tensor before computing with it."
@@ -77,7 +81,7 @@ def cotangents_for(leaf: Any, given: Any) -> list[Cotangent]:
 def rebuild(leaves: Sequence[Any], cotangents: Sequence[Cotangent], zeros: bool) -> list[Any]:
     """The gradient of each leaf, from those of `flat_carriers(leaves)`."""
     remaining = iter(cotangents)
-    gradients = []
+    gradients: list[Any] = []
     for leaf in leaves:
         tensors = carriers(leaf, "A source")
         found = [next(remaining) for _ in tensors]

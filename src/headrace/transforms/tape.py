@@ -113,9 +113,6 @@ class GradientTape:
         zeros with `unconnected_gradients="zero"`.
         """
         zeros = wants_zeros(unconnected_gradients)
-        if target is None or sources is None:
-            name = "target" if target is None else "sources"
-            raise TypeError(f"`{name}` is None. Pass a tensor or variable, or a structure of them.")
         targets, leaves = nest.flatten(target), nest.flatten(sources)
         weights = [None] * len(targets) if output_gradients is None else nest.flatten(output_gradients)
         if len(weights) != len(targets):
