@@ -6,7 +6,7 @@ SEED = fixed(np.int32([3, -4]))
 LONG_SEED = fixed(np.int64([2**40, 1]))
 BAD = [args([2], fixed(np.int32([1, 2, 3]))), args([-2], SEED)]
 SCALED = [
-    args([2, 3], SEED, floats(3), floats(2, 1)),
+    args([2, 3], SEED, floats(3, dtype="float64"), floats(2, 1, dtype="float64"), dtype("float64")),
     args([], LONG_SEED),
     args([5], SEED, dtype=dtype("float64")),
 ]

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from oracle import outcome, same_as_tensorflow
+from headrace.core.op import OPS
+from oracle import assert_same, outcome, same_as_tensorflow
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")
 LOGITS = [[0.5, -1.0, 2.0, -np.inf], [0.0, 0.0, np.nan, 1.0], [100.0, 101.0, 99.0, 100.0]]
@@ -91,10 +92,10 @@ def stateless_exact(tf, seed):
     random = tf.random
     draws = [random.stateless_uniform([70], seed, dtype=dtype) for dtype in FLOATS]
     for dtype in (tf.int32, tf.int64, tf.uint32, tf.uint64):
-        draws.append(random.stateless_uniform([5], seed, 3, 1000, dtype))
         draws.append(random.stateless_uniform([5], seed, None, None, dtype))
     return [
         *draws,
+        *(random.stateless_uniform([5], seed, -3, 1000, dtype) for dtype in (tf.int32, tf.int64)),
         random.stateless_uniform([2], seed, alg="philox"),
         random.stateless_categorical(LOGITS, 6, seed),
         random.experimental.stateless_shuffle(tf.range(100), seed),
@@ -239,3 +240,20 @@ def test_unseeded_streams_differ_after_a_fork():
 def test_threefry_is_refused_by_name():
     with pytest.raises(NotImplementedError, match="ThreeFry"):
         tf.random.stateless_normal([2], [1, 2], alg="threefry")
+
+
+@pytest.mark.parametrize(
+    "draws", [exact_draws, rounded_draws, lambda tf, seed: stateless_exact(tf, [seed, -1])]
+)
+def test_the_bodies_that_are_compiled_draw_what_the_kernels_draw(draws, monkeypatch):
+    def run():
+        tf.random.set_seed(3)
+        results = [draws(tf, seed=4), draws(tf, seed=4)]
+        tf.random.set_seed(None)
+        return results
+
+    by_kernels = run()
+    for name, op in OPS.items():
+        if op.composite_rule and any(word in name for word in ("Random", "Rng", "TruncatedNormal")):
+            monkeypatch.setattr(op, "kernel_rule", None)
+    assert_same(run(), by_kernels, tolerance=0)

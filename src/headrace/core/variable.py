@@ -218,9 +218,12 @@ class Variable(Operators, TensorLike, Trackable, metaclass=_ThroughCreators):
     def set_shape(self, shape: Any) -> None:
         """Add to what is known of the shape of this variable's values."""
         wanted = TensorShape(shape)
-        if not compatible(self._shape, wanted._dims):
-            raise ValueError(f"A variable of shape {self.shape} cannot be given the shape {wanted}.")
+        current = self._handle._storage.item().read().shape
+        if not (compatible(self._shape, wanted._dims) and compatible(current, wanted._dims)):
+            raise ValueError(f"A variable of shape {current} cannot be given the shape {wanted}.")
         self._shape = merge(self._shape, wanted._dims)
+        cell = self._handle._storage.item()
+        cell.handle_data = cell.handle_data._replace(shape=self._shape)
 
     def is_initialized(self, name: str | None = None) -> Tensor:
         """True, as a tensor."""

@@ -9,21 +9,21 @@ import numpy as np
 from headrace.core.convert import constant
 from headrace.core.dtypes import DType, as_dtype, float32
 from headrace.core.tensor import Tensor
-from headrace.ops import creation, random
+from headrace.ops import creation, random, slicing
+
+
+def _check_keywords(keywords: dict[str, Any]) -> None:
+    if unknown := keywords.keys() - {"partition_shape", "partition_offset"}:
+        raise TypeError(f"An initializer does not take {', '.join(sorted(unknown))}.")
 
 
 class Initializer:
     """The base of initializers. Each can be rebuilt from the dict that `get_config` gives."""
 
-    _supports_partition = True
-
     def __call__(self, shape: Any, dtype: Any = float32, **kwargs: Any) -> Tensor:
         """A value of this shape, or of `partition_shape` if only a part of a variable is wanted."""
-        if unknown := kwargs.keys() - {"partition_shape", "partition_offset"}:
-            raise TypeError(f"An initializer does not take {', '.join(sorted(unknown))}.")
-        if kwargs and not self._supports_partition:
-            raise ValueError("To initialize part of a variable with a constant, pass support_partition=True.")
-        return self._make(kwargs.get("partition_shape", shape), dtype and as_dtype(dtype))
+        _check_keywords(kwargs)
+        return self._make(kwargs.get("partition_shape", shape), as_dtype(dtype))
 
     def _make(self, shape: Any, dtype: DType) -> Tensor:
         raise NotImplementedError(f"{type(self).__name__} must define __call__(shape, dtype).")
@@ -65,16 +65,18 @@ class Constant(Initializer):
     def __init__(self, value: Any = 0, support_partition: bool = False) -> None:
         if not (np.isscalar(value) or isinstance(value, list | tuple | np.ndarray)):
             raise TypeError(f"`value` must be a number, list, tuple or NumPy array, not {value!r}.")
-        self.value, self._supports_partition = value, support_partition
+        self.value, self.support_partition = value, support_partition
 
     def __call__(self, shape: Any, dtype: Any = None, **kwargs: Any) -> Tensor:
         """The value in this shape. Without a dtype, it keeps its own."""
-        if not kwargs or np.ndim(self.value) == 0:
-            return super().__call__(shape, dtype, **kwargs)
-        raise NotImplementedError("headrace can only partition a constant initializer of a single value.")
-
-    def _make(self, shape: Any, dtype: DType) -> Tensor:
-        return constant(self.value, dtype, shape)
+        _check_keywords(kwargs)
+        whole = constant(self.value, dtype, shape)
+        if not kwargs:
+            return whole
+        if not self.support_partition:
+            raise ValueError("To initialize part of a variable with a constant, pass support_partition=True.")
+        sizes = kwargs.get("partition_shape", shape)
+        return slicing.slice(whole, kwargs.get("partition_offset", [0] * len(sizes)), sizes)
 
     def get_config(self) -> dict[str, Any]:
         return {"value": self.value}

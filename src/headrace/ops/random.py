@@ -9,7 +9,7 @@ from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import FLOATS, INDEX, DType, as_dtype, float32, int32, int64
 from headrace.core.op import OPS, Op
 from headrace.core.tensor import Tensor
-from headrace.ops import joining, random_bits, random_seeds, random_stateful, random_stateless
+from headrace.ops import extents, joining, random_bits, random_seeds, random_stateful, random_stateless
 
 
 class Algorithm(enum.Enum):
@@ -37,7 +37,7 @@ def algorithm_number(alg: Any) -> int:
 def shape_tensor(shape: Any) -> Tensor:
     """A shape as an integer tensor, even if it is empty."""
     is_empty = isinstance(shape, list | tuple) and not shape
-    return convert_to_tensor(shape, int32 if is_empty else None)
+    return convert_to_tensor(extents.index_tensor(shape), int32 if is_empty else None)
 
 
 def _shifted(samples: Tensor, scale: Any, offset: Any, name: str | None) -> Tensor:
@@ -68,8 +68,15 @@ def _one_of(dtype: Any, allowed: frozenset[DType]) -> DType:
     return dtype
 
 
+def _floating(dtype: Any) -> DType:
+    dtype = as_dtype(dtype)
+    if not dtype.is_floating:
+        raise TypeError(f"Normal samples need a floating dtype, not {dtype.name}.")
+    return dtype
+
+
 def _stateful_floats(op: Op, shape: Any, dtype: Any, seed: Any) -> Tensor:
-    return op(shape_tensor(shape), dtype=as_dtype(dtype), **random_seeds.seed_attrs(seed))
+    return op(shape_tensor(shape), dtype=_floating(dtype), **random_seeds.seed_attrs(seed))
 
 
 def uniform(
@@ -162,7 +169,7 @@ def normal_from(
 ) -> Tensor:
     """Scaled samples of a stateless normal op, from what `source(shape)` gives."""
     shape = shape_tensor(shape)
-    return _shifted(op(shape, *source(shape), dtype=as_dtype(dtype)), stddev, mean, name)
+    return _shifted(op(shape, *source(shape), dtype=_floating(dtype)), stddev, mean, name)
 
 
 def stateless_uniform(

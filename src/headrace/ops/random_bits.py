@@ -110,6 +110,11 @@ def words_of(wide: Array) -> Array:
     return np.ascontiguousarray(wide).view(np.uint32)
 
 
+def word_array(key: Array, counter: Array, count: int) -> Array:
+    """`random_words` for kernels."""
+    return philox(words_of(key), words_of(counter), -(-count // 4)).reshape(-1)[:count]
+
+
 def random_words(key: Tensor, counter: Tensor, count: int) -> Tensor:
     """The first `count` words, uint32, of the stream with a uint64[1] key and a uint64[2] counter."""
     key_words = shapes.reshape(casts.bitcast(key, uint32), [2])
@@ -150,7 +155,7 @@ def _skip_shape(resource: Tensor, alg: Tensor, delta: Tensor) -> Shape:
 
 @RngReadAndSkip.kernel
 def _skip_kernel(resource: Array, alg: Array, delta: Array) -> Array:
-    return take_blocks(resource[()], int(delta) * BLOCKS_PER_SAMPLE)
+    return take_blocks(resource.item(), int(delta) * BLOCKS_PER_SAMPLE)
 
 
 @RngReadAndSkip.composite
@@ -167,6 +172,12 @@ def _skip_body(resource: Tensor, alg: Tensor, delta: Tensor) -> Tensor:
 def _scramble_shape(seed: Tensor) -> list[Shape]:
     require_shape("seed", seed._shape, (2,))
     return [(1,), (2,)]
+
+
+@StatelessRandomGetKeyCounter.kernel
+def _scramble_kernel(seed: Array) -> list[Any]:
+    key, high = word_array(np.array([_SCRAMBLING_KEY], np.uint64), seed.astype(np.int64), 4).view(np.uint64)
+    return [[key], [0, high]]
 
 
 @StatelessRandomGetKeyCounter.composite

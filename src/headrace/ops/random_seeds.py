@@ -34,7 +34,7 @@ class Stream:
         self.seed, self.seed2 = seed, seed2
         self.is_seeded = (seed, seed2) != (0, 0)
         self.handle = new_handle(self._start(), int64, (3,))
-        self.cell: storage.Cell = self.handle._storage[()]
+        self.cell: storage.Cell = self.handle._storage.item()
         with storage.lock:
             _streams.add(self)
 

@@ -5,10 +5,9 @@ Their effect is only READS, because TensorFlow too drops a random op whose resul
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
-from headrace.core.dtypes import ANY, FLOATS, INDEX, REAL, DType, float64, int64
+from headrace.core.dtypes import ANY, FLOATS, INDEX, REAL, DType, as_dtype, float64, int64
 from headrace.core.op import OPS, REQUIRED, Effect, Op
 from headrace.core.shape import Shape
 from headrace.core.static import require_value
@@ -21,21 +20,41 @@ def _stateful(signature: str, attrs: dict[str, Any], **allowed: Any) -> Op:
     return Op(signature, attrs=attrs, effect=Effect.READS, differentiable=False, **allowed)
 
 
-def _stream_for(seeds: dict[str, Any], *kind: Any) -> random_seeds.Stream:
-    return seeds["_stream"] or random_seeds.shared_stream(seeds["seed"], seeds["seed2"], *kind)
+def _stream_for(seeds: dict[str, Any], name: str, *typed: Any) -> random_seeds.Stream:
+    """The op's own stream, or else the one for its seeds, its name and the dtypes of `typed`."""
+    if seeds["_stream"] is not None:
+        return seeds["_stream"]
+    types = [as_dtype(getattr(each, "dtype", each)) for each in typed]
+    return random_seeds.shared_stream(seeds["seed"], seeds["seed2"], name, *types)
 
 
 def _reserve(stream: random_seeds.Stream, samples: int) -> tuple[Tensor, Tensor]:
     return random_bits.key_and_counter(random_bits.RngReadAndSkip(stream.handle, random_bits.PHILOX, samples))
 
 
+def _reserve_shape(stream: random_seeds.Stream, shape: Tensor) -> tuple[Tensor, Tensor]:
+    return _reserve(stream, random_stateless.sample_count(require_value(shape)))
+
+
+def _run_kernel(op: Op, stream: random_seeds.Stream, shape: Array, *bounds: Array, **attrs: Any) -> Array:
+    """Run a stateless op's kernel on the stream's next stretch."""
+    blocks = random_stateless.sample_count(shape.tolist()) * random_bits.BLOCKS_PER_SAMPLE
+    state = random_bits.take_blocks(stream.cell, blocks)
+    assert op.kernel_rule is not None
+    return op.kernel_rule(shape, state[2:], state[:2], random_bits.PHILOX, *bounds, **attrs)
+
+
 def _float_sampler(name: str, stateless_name: str) -> Op:
     op = _stateful(f"{name}(shape: T) -> output: dtype", {"dtype": REQUIRED}, dtype=FLOATS, T=INDEX)
     op.shape(lambda shape, **attrs: random_stateless.requested_shape(shape))
 
+    @op.kernel
+    def kernel(shape: Array, dtype: DType, **seeds: Any) -> Array:
+        return _run_kernel(OPS[stateless_name], _stream_for(seeds, name, shape, dtype), shape, dtype=dtype)
+
     @op.composite
     def body(shape: Tensor, dtype: DType, **seeds: Any) -> Tensor:
-        source = _reserve(_stream_for(seeds, name, shape.dtype, dtype), math.prod(require_value(shape)))
+        source = _reserve_shape(_stream_for(seeds, name, shape, dtype), shape)
         return OPS[stateless_name](shape, *source, random_bits.PHILOX, dtype=dtype)
 
     return op
@@ -61,10 +80,16 @@ def _uniform_int_shape(shape: Tensor, minval: Tensor, maxval: Tensor, **seeds: A
     return random_stateless.bounded_shape(shape, minval, maxval)
 
 
+@RandomUniformInt.kernel
+def _uniform_int_kernel(shape: Array, minval: Array, maxval: Array, **seeds: Any) -> Array:
+    stream = _stream_for(seeds, RandomUniformInt.name, shape, minval)
+    return _run_kernel(random_stateless.UniformInt, stream, shape, minval, maxval)
+
+
 @RandomUniformInt.composite
 def _uniform_int(shape: Tensor, minval: Tensor, maxval: Tensor, **seeds: Any) -> Tensor:
-    stream = _stream_for(seeds, RandomUniformInt.name, shape.dtype, minval.dtype)
-    source = _reserve(stream, math.prod(require_value(shape)))
+    stream = _stream_for(seeds, RandomUniformInt.name, shape, minval)
+    source = _reserve_shape(stream, shape)
     return random_stateless.UniformInt(shape, *source, random_bits.PHILOX, minval, maxval)
 
 
@@ -73,7 +98,7 @@ RandomShuffle.shape(lambda value, **seeds: value._shape)
 
 @RandomShuffle.kernel
 def _shuffle(value: Array, **seeds: Any) -> Array:
-    stream = _stream_for(seeds, RandomShuffle.name, value.dtype)
+    stream = _stream_for(seeds, RandomShuffle.name, value)
     state = random_bits.take_blocks(stream.cell, -(-random_stateless.shuffle_swaps(value) // 4))
     return random_stateless.shuffled(value, key=state[2:], counter=state[:2])
 
@@ -87,5 +112,5 @@ def _multinomial_shape(logits: Tensor, num_samples: Tensor, **attrs: Any) -> Sha
 def _multinomial(logits: Tensor, num_samples: Tensor, output_dtype: DType, **seeds: Any) -> Tensor:
     batch, samples = require_value(shapes.shape_of(logits))[0], require_value(num_samples)
     per_row = -(-samples // 4) * 4 * (2 if logits.dtype is float64 else 1)
-    source = _reserve(_stream_for(seeds, Multinomial.name, logits.dtype, output_dtype), batch * per_row)
+    source = _reserve(_stream_for(seeds, Multinomial.name, logits, output_dtype), batch * per_row)
     return random_stateless.categorical_samples(logits, samples, *source, output_dtype)

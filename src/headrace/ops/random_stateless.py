@@ -1,4 +1,7 @@
-"""The ops that turn a key and a counter into samples, with the very bits that TensorFlow uses."""
+"""The ops that turn a key and a counter into samples, with the very bits that TensorFlow uses.
+
+The bodies are for the compiler. Running one eagerly takes some twenty ops, so most also have a kernel.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core.context import init_scope
 from headrace.core.convert import constant
 from headrace.core.dtypes import (
     ANY,
@@ -55,9 +57,15 @@ def requested_shape(shape: Tensor) -> Shape:
     if shape._shape == ():
         raise Invalid("`shape` must be a vector, not a scalar. Write [n] for n samples.")
     dims = value_as_shape(shape)
-    if dims is not None and any(size is not None and size < 0 for size in dims):
-        raise Invalid(f"the shape {list(dims)} has a negative size.")
-    return dims
+    sample_count([size for size in dims or () if size is not None and size != -1])
+    return dims and tuple(None if size == -1 else size for size in dims)  # as in TensorFlow, -1 fails later
+
+
+def sample_count(sizes: list[int]) -> int:
+    """How many samples a shape holds. Raises `Invalid` for a negative size."""
+    if min(sizes, default=0) < 0:
+        raise Invalid(f"the shape {sizes} has a negative size.")
+    return math.prod(sizes)
 
 
 def _check_source(key: Tensor, counter: Tensor, alg: Tensor) -> None:
@@ -116,15 +124,45 @@ def _box_muller(words: Tensor, dtype: DType) -> Tensor:
     return shapes.reshape(pairs, [-1])
 
 
+def _unit_float_array(words: Array, dtype: DType) -> Array:
+    bits = words[::2].astype(np.uint64) << 32 | words[1::2] if dtype is float64 else words
+    mantissa_bits = _MANTISSA_BITS[dtype]
+    wide = np.float64 if dtype is float64 else np.float32
+    return (bits & (2**mantissa_bits - 1)).astype(wide) * 2.0**-mantissa_bits
+
+
+def _box_muller_array(words: Array, dtype: DType) -> Array:
+    units = _unit_float_array(words, float64 if dtype is float64 else float32)
+    radius = np.sqrt(np.log(np.maximum(units[::2], _SMALLEST_UNIFORM)) * -2.0)
+    angle = (units[1::2] * np.float64(2 * math.pi)).astype(units.dtype)
+    units[::2], units[1::2] = np.sin(angle) * radius, np.cos(angle) * radius
+    return units
+
+
+@Uniform.kernel
+def _uniform_kernel(shape: Array, key: Array, counter: Array, alg: Any, dtype: DType) -> Array:
+    words = random_bits.word_array(key, counter, sample_count(shape.tolist()) * _words_per_sample(dtype))
+    return _unit_float_array(words, dtype).reshape(shape.tolist())
+
+
+@Normal.kernel
+def _normal_kernel(shape: Array, key: Array, counter: Array, alg: Any, dtype: DType) -> Array:
+    count = sample_count(shape.tolist())
+    words = random_bits.word_array(key, counter, (count + count % 2) * _words_per_sample(dtype))
+    return _box_muller_array(words, dtype)[:count].reshape(shape.tolist())
+
+
 @Uniform.composite
 def _uniform(shape: Tensor, key: Tensor, counter: Tensor, alg: Tensor, dtype: DType) -> Tensor:
-    words = random_bits.random_words(key, counter, math.prod(require_value(shape)) * _words_per_sample(dtype))
+    words = random_bits.random_words(
+        key, counter, sample_count(require_value(shape)) * _words_per_sample(dtype)
+    )
     return shapes.reshape(_unit_floats(words, dtype), shape)
 
 
 @Normal.composite
 def _normal(shape: Tensor, key: Tensor, counter: Tensor, alg: Tensor, dtype: DType) -> Tensor:
-    count = math.prod(require_value(shape))
+    count = sample_count(require_value(shape))
     words = random_bits.random_words(key, counter, (count + count % 2) * _words_per_sample(dtype))
     return shapes.reshape(casts.cast(_box_muller(words, dtype)[:count], dtype), shape)
 
@@ -132,7 +170,7 @@ def _normal(shape: Tensor, key: Tensor, counter: Tensor, alg: Tensor, dtype: DTy
 @TruncatedNormal.kernel
 def _truncated_normal(shape: Array, key: Array, counter: Array, alg: Array, dtype: DType) -> Array:
     """Each group of samples has a stretch of the stream to itself, and draws from it until it is full."""
-    count, width = math.prod(shape.tolist()), 4 // _words_per_sample(dtype)
+    count, width = sample_count(shape.tolist()), 4 // _words_per_sample(dtype)
     groups = -(-count // width)
     samples, filled = np.empty((groups, width), dtype.numpy), np.zeros(groups, np.intp)
     key, counter = random_bits.words_of(key), random_bits.words_of(counter)
@@ -140,8 +178,7 @@ def _truncated_normal(shape: Array, key: Array, counter: Array, alg: Array, dtyp
     while waiting.size:
         offsets = waiting * (width * random_bits.BLOCKS_PER_SAMPLE // 4) + attempt
         words = random_bits.philox_at(key, counter, offsets.astype(np.uint64))
-        with init_scope():
-            drawn = _box_muller(EagerTensor(words.reshape(-1), uint32), dtype).numpy().reshape(-1, width)
+        drawn = _box_muller_array(words.reshape(-1), dtype).reshape(-1, width)
         accepted = np.abs(drawn) < _TRUNCATION
         ends = filled[waiting, None] + np.cumsum(accepted, axis=1)
         kept = accepted & (ends <= width)
@@ -153,7 +190,9 @@ def _truncated_normal(shape: Array, key: Array, counter: Array, alg: Array, dtyp
 
 @UniformFullInt.composite
 def _full_int(shape: Tensor, key: Tensor, counter: Tensor, alg: Tensor, dtype: DType) -> Tensor:
-    bits = random_bits.random_words(key, counter, math.prod(require_value(shape)) * _words_per_sample(dtype))
+    bits = random_bits.random_words(
+        key, counter, sample_count(require_value(shape)) * _words_per_sample(dtype)
+    )
     if dtype.size == 8:
         bits = random_bits.join_words(low=bits[::2], high=bits[1::2])
     return shapes.reshape(casts.bitcast(bits, dtype), shape)
@@ -174,6 +213,21 @@ def _uniform_int_shape(
     return bounded_shape(shape, minval, maxval)
 
 
+def _require_range(low: Array, high: Array) -> None:
+    if low >= high:
+        raise Invalid(f"`minval` must be less than `maxval`, but they are {low} and {high}.")
+
+
+@UniformInt.kernel
+def _uniform_int_kernel(shape: Array, key: Array, counter: Array, alg: Any, low: Array, high: Array) -> Array:
+    count = sample_count(shape.tolist())
+    if not count:
+        return np.empty(shape.tolist(), low.dtype)
+    _require_range(low, high)
+    bits = random_bits.word_array(key, counter, count * low.itemsize // 4).view(f"u{low.itemsize}")
+    return (low + (bits % (int(high) - int(low))).view(low.dtype)).reshape(shape.tolist())
+
+
 @UniformInt.composite
 def _uniform_int(
     shape: Tensor, key: Tensor, counter: Tensor, alg: Tensor, minval: Tensor, maxval: Tensor
@@ -186,8 +240,8 @@ def _uniform_int(
     low, high = static_value(minval), static_value(maxval)
     if low is None or high is None:
         OPS["Assert"](minval < maxval, "Random integers need minval < maxval, but they are", minval, maxval)
-    elif low >= high:
-        raise Invalid(f"`minval` must be less than `maxval`, but they are {low} and {high}.")
+    else:
+        _require_range(low, high)
     return minval + casts.bitcast(bits % casts.bitcast(maxval - minval, unsigned), dtype)
 
 
@@ -196,9 +250,9 @@ def shuffled(value: Array, key: Array, counter: Array) -> Array:
     swaps = shuffle_swaps(value)
     if not swaps:
         return value
-    words = random_bits.philox(random_bits.words_of(key), random_bits.words_of(counter), -(-swaps // 4))
+    words = random_bits.word_array(key, counter, swaps)
     rows = np.arange(swaps)
-    partners = rows + words.reshape(-1)[:swaps] % (len(value) - rows)
+    partners = rows + words % (len(value) - rows)
     order = list(range(len(value)))
     for row, partner in enumerate(partners.tolist()):
         order[row], order[partner] = order[partner], order[row]
@@ -224,8 +278,6 @@ def categorical_shape(logits: Tensor, num_samples: Tensor) -> tuple[Any, Any]:
     dims = (None, None) if logits._shape is None else logits._shape
     if len(dims) != 2:
         raise Invalid(f"`logits` must have shape [batch, classes], not {logits.shape}.")
-    if dims[1] == 0:
-        raise Invalid("`logits` has no classes to choose from.")
     random_bits.require_shape("num_samples", num_samples._shape, ())
     count = static_value(num_samples)
     if count is not None and count < 0:
@@ -235,11 +287,14 @@ def categorical_shape(logits: Tensor, num_samples: Tensor) -> tuple[Any, Any]:
 
 def categorical_samples(logits: Tensor, samples: int, key: Tensor, counter: Tensor, dtype: DType) -> Tensor:
     """Where uniform doubles fall in each row's running total of weights. Non-finite logits weigh nothing."""
+    batch, classes = require_value(shapes.shape_of(logits))
+    if not classes:
+        raise Invalid("`logits` has no classes to choose from.")
     wide = casts.cast(logits, float64)
     finite = abs(wide) < math.inf
     largest = reductions.reduce_max(OPS["SelectV2"](finite, wide, -math.inf), axis=1, keepdims=True)
     totals = OPS["Cumsum"](OPS["SelectV2"](finite, OPS["Exp"](wide - largest), 0.0), 1)
-    shape = constant([require_value(shapes.shape_of(logits))[0], samples])
+    shape = constant([batch, samples])
     targets = Uniform(shape, key, counter, random_bits.PHILOX, dtype=float64) * totals[:, -1:]
     if isinstance(totals, EagerTensor) and isinstance(targets, EagerTensor) and samples > 1:
         # Eagerly, comparing all pairs would take a [batch, samples, classes] array.

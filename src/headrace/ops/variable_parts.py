@@ -130,10 +130,11 @@ def _declare(signature: str, scatter: Scatter, check: Any, operands: Any, **opti
 
     @op.kernel
     def kernel(resource: EagerTensor, indices: Tensor, updates: Tensor, **attrs: Any) -> None:
-        cell, policy = resource._storage[()], attrs.get("bad_indices_policy", "")
+        cell, policy = resource._storage.item(), attrs.get("bad_indices_policy", "")
         with storage.lock:
             check(cell.array.shape, indices, updates, policy)
-            _scatter_in_place(cell, scatter, *operands(cell.array.shape, indices, updates), policy)
+            coordinates, updates = operands(cell.array.shape, indices, updates)
+            _scatter_in_place(cell, scatter, coordinates, updates, policy)
 
     @op.composite
     def body(resource: Tensor, indices: Tensor, updates: Tensor, **attrs: Any) -> None:
@@ -194,7 +195,7 @@ ResourceStridedSliceAssign = Op(
 
 
 @ResourceStridedSliceAssign.kernel
-def _assign_slice_kernel(ref: EagerTensor, *operands: EagerTensor, **masks: int) -> None:
+def _assign_slice_kernel(ref: EagerTensor, *operands: EagerTensor, **masks: Any) -> None:
     *vectors, value = operands
     variables.held_shape(ref, value.dtype)
     with storage.lock:
@@ -206,7 +207,7 @@ def _assign_slice_kernel(ref: EagerTensor, *operands: EagerTensor, **masks: int)
 
 
 @ResourceStridedSliceAssign.composite
-def _assign_slice_body(ref: Tensor, *operands: Tensor, **masks: int) -> None:
+def _assign_slice_body(ref: Tensor, *operands: Tensor, **masks: Any) -> None:
     table = variables.ReadVariableOp(ref, dtype=operands[-1].dtype)
     variables.AssignVariableOp(ref, slicing.TensorStridedSliceUpdate(table, *operands, **masks))
 
@@ -219,6 +220,7 @@ def _getitem(variable: Variable, index: Any) -> Tensor:
         part._storage = part._storage.copy()  # a view would make the next update copy everything
 
     def assign(value: Any, name: str | None = None) -> Any:
+        masks: dict[str, Any]
         vectors, masks = slicing.encode_subscript(index if isinstance(index, list | tuple) else (index,))
         return variable._update(ResourceStridedSliceAssign.name, *vectors, value, name=name, **masks)
 

@@ -21,6 +21,6 @@ from headrace.ops.random_generator import (
     set_global_generator,
 )
 from headrace.ops.random_seeds import set_seed
-from headrace.tf._lazy import lazy_getattr
+from headrace.tf._lazy import lazy_getattr as _lazy_getattr
 
-__getattr__ = lazy_getattr(__name__)
+__getattr__ = _lazy_getattr(__name__)

@@ -9,6 +9,6 @@ from headrace.ops.random_generator import (
     get_global_generator,
     set_global_generator,
 )
-from headrace.tf._lazy import lazy_getattr
+from headrace.tf._lazy import lazy_getattr as _lazy_getattr
 
-__getattr__ = lazy_getattr(__name__)
+__getattr__ = _lazy_getattr(__name__)
