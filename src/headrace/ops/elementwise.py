@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from headrace.core.dtypes import HALVES, DType
-from headrace.core.op import Op
+from headrace.core.op import OPS, Call, Op
 from headrace.core.shape import Shape
 from headrace.core.tensor import Array, Tensor
 
@@ -55,6 +55,16 @@ def unary_op(name: str, dtypes: frozenset[DType], kernel: Kernel | None = None, 
 def binary_op(name: str, dtypes: frozenset[DType], kernel: Kernel | None = None, **options: Any) -> Op:
     """An op from two tensors of one dtype to a third."""
     return elementwise_op(f"{name}(x: T, y: T) -> z: T", kernel, T=dtypes, **options)
+
+
+def chain_rule(op: Op, slope: Callable[[Tensor, Tensor], Tensor]) -> None:
+    """Give `op` the gradient of a function whose derivative is `slope(x, y)`, where `y = op(x)`."""
+
+    def gradient(call: Call, grad: Tensor) -> Cotangents:
+        derivative = slope(call.inputs[0], call.outputs[0])
+        return [grad * (OPS["Conj"](derivative) if derivative.dtype.is_complex else derivative)]
+
+    op.gradient(gradient)
 
 
 def scipy_kernel(name: str) -> Kernel:

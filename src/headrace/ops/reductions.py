@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import Any
 
 import numpy as np
 
 from headrace.core import dtypes
-from headrace.core.convert import convert_to_tensor, from_array
+from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import BOOL, INDEX, NUMERIC, REAL, DType, as_dtype
 from headrace.core.errors import Invalid, NotKnown
 from headrace.core.op import Call, Op
 from headrace.core.shape import Shape
 from headrace.core.static import normalize_axis, static_value
 from headrace.core.tensor import Array, Tensor
-from headrace.ops import arithmetic, casts, comparison, creation, gather, scans, shapes, unary
+from headrace.ops import arithmetic, casts, comparison, creation, extents, gather, scans, shapes, unary
 from headrace.ops.elementwise import Cotangents, Kernel, widened
 
-_LONGEST_PLAIN_SUM = 1024  # terms that may be added one after another in single precision
-_DOUBLED = {np.dtype(np.float32): np.float64, np.dtype(np.complex64): np.complex128}
+LONGEST_PLAIN_SUM = 1024  # terms that may be added one after another in single precision
+_DOUBLED = {np.dtype(np.float32): np.dtype("float64"), np.dtype(np.complex64): np.dtype("complex128")}
 
 
 def _static_axes(x: Tensor, axes: Tensor) -> list[int] | None:
@@ -63,23 +62,32 @@ def _reduction(name: str, types: frozenset[DType], reduce: Kernel) -> Op:
     return op
 
 
+def accumulator(dtype: np.dtype[Any], count: int) -> np.dtype[Any]:
+    """The dtype in which `count` terms can be added one after another without drifting."""
+    return _DOUBLED.get(dtype, dtype) if count > LONGEST_PLAIN_SUM else dtype
+
+
 def _sum(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
     x = widened(x)
-    accumulator = None
-    if x.size > _LONGEST_PLAIN_SUM and math.prod(x.shape[axis] for axis in axes) > _LONGEST_PLAIN_SUM:
-        # NumPy sums pairwise only along memory. Any other long sum would drift.
+    dtype = None  # NumPy adds integers in 64 bits, which a mean needs
+    if x.size > LONGEST_PLAIN_SUM and axes and x.dtype in _DOUBLED:
+        # NumPy sums pairwise only along memory.
         is_tail = min(axis % x.ndim for axis in axes) == x.ndim - len(axes)
-        accumulator = None if is_tail and x.flags.c_contiguous else _DOUBLED.get(x.dtype)
-    return np.add.reduce(x, axes, accumulator, None, keepdims)
+        if not (is_tail and x.flags.c_contiguous):
+            dtype = accumulator(x.dtype, math.prod([x.shape[axis] for axis in axes]))
+    return np.add.reduce(x, axes, dtype, None, keepdims)
+
+
+def divide_by_count(total: Array, count: Any) -> Any:
+    """A mean from its sum. That of integers is rounded toward zero."""
+    if total.dtype.kind not in "iu":
+        return total / count
+    count = np.maximum(count, 1).astype(total.dtype)
+    return (total - np.fmod(total, count)) // count
 
 
 def _mean(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
-    total = _sum(x, axes, keepdims)
-    count = math.prod([x.shape[axis] for axis in axes])
-    if x.dtype.kind not in "iu":
-        return total / count
-    count = max(count, 1)
-    return (total - np.fmod(total, count)) // count
+    return divide_by_count(_sum(x, axes, keepdims), math.prod([x.shape[axis] for axis in axes]))
 
 
 def _max(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
@@ -249,22 +257,14 @@ ArgMax = _arg_op("ArgMax", np.argmax, np.fmax, -np.inf)
 ArgMin = _arg_op("ArgMin", np.argmin, np.fmin, np.inf)
 
 
-@functools.cache
-def _all_axes(rank: int) -> Array:
-    return np.arange(rank, dtype=np.int32)
-
-
 def _reduce(op: Op, input_tensor: Any, axis: Any, keepdims: Any, name: str | None) -> Tensor:
     x = convert_to_tensor(input_tensor)
     if axis is None and x._shape is None:
         result = op(x, creation.range(shapes.rank(x)), keep_dims=bool(keepdims), name=name)
         result.set_shape(None if keepdims else ())
         return result
-    if axis is None:
-        axis = from_array(_all_axes(len(x._shape or ())), dtypes.int32)
-    elif type(axis) in (list, tuple) and all(type(item) is int for item in axis):
-        axis = from_array(np.array(axis, np.int32), dtypes.int32)
-    return op(x, convert_to_tensor(axis), keep_dims=bool(keepdims), name=name)
+    axes = extents.index_tensor(tuple(range(len(x._shape or ()))) if axis is None else axis)
+    return op(x, axes, keep_dims=bool(keepdims), name=name)
 
 
 def reduce_sum(

@@ -11,10 +11,10 @@ import numpy as np
 from headrace.core.context import OPERATORS
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import FLOATS, INEXACT, NUMERIC, SIGNED
-from headrace.core.op import Call, Op
+from headrace.core.op import Op
 from headrace.core.tensor import Array, Tensor
 from headrace.ops import arithmetic, casts, comparison, creation
-from headrace.ops.elementwise import Cotangents, elementwise_op, scipy_kernel, unary_op, widened
+from headrace.ops.elementwise import chain_rule, elementwise_op, scipy_kernel, unary_op, widened
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 
@@ -91,15 +91,6 @@ SoftplusGrad.composite(lambda gradients, features: gradients * Sigmoid(features)
 Round.composite(lambda x: x + 0 if x.dtype.is_integer else Rint(x))
 IsInf.composite(lambda x: comparison.Equal(Abs(x), math.inf))
 IsFinite.composite(lambda x: Abs(x) < math.inf)
-
-
-def chain_rule(op: Op, slope: Callable[[Tensor, Tensor], Any]) -> None:
-    """Give `op` the gradient of a function whose derivative is `slope(x, y)`, where `y = op(x)`."""
-
-    def gradient(call: Call, grad: Tensor) -> Cotangents:
-        return [grad * casts.conj(slope(call.inputs[0], call.outputs[0]))]
-
-    op.gradient(gradient)
 
 
 Neg.gradient(lambda call, grad: [-grad])

@@ -1,5 +1,6 @@
 """tf.math: elementwise functions, reductions, scans and segments."""
 
+from headrace.ops.activations import log_softmax, softmax, softsign
 from headrace.ops.arithmetic import (
     accumulate_n,
     add,
@@ -54,7 +55,43 @@ from headrace.ops.reductions import (
     reduce_variance,
     zero_fraction,
 )
+from headrace.ops.scans import cumprod, cumsum, cumulative_logsumexp
+from headrace.ops.segments import (
+    segment_max,
+    segment_mean,
+    segment_min,
+    segment_prod,
+    segment_sum,
+    unsorted_segment_max,
+    unsorted_segment_mean,
+    unsorted_segment_min,
+    unsorted_segment_prod,
+    unsorted_segment_sqrt_n,
+    unsorted_segment_sum,
+)
 from headrace.ops.shapes import invert_permutation
+from headrace.ops.sorting import in_top_k, top_k
+from headrace.ops.special import (
+    bessel_i0,
+    bessel_i0e,
+    bessel_i1,
+    bessel_i1e,
+    betainc,
+    digamma,
+    erfcinv,
+    erfinv,
+    igamma,
+    igammac,
+    lbeta,
+    lgamma,
+    ndtri,
+    nextafter,
+    polygamma,
+    xdivy,
+    xlog1py,
+    xlogy,
+    zeta,
+)
 from headrace.ops.unary import (
     abs,
     acos,

@@ -31,6 +31,7 @@ from headrace.ops.comparison import (
     logical_or,
     not_equal,
 )
+from headrace.ops.einsum import einsum
 from headrace.ops.matmul import matmul, tensordot
 from headrace.ops.norms import norm
 from headrace.ops.reductions import (
@@ -45,6 +46,8 @@ from headrace.ops.reductions import (
     reduce_prod,
     reduce_sum,
 )
+from headrace.ops.scans import cumsum
+from headrace.ops.sorting import argsort, searchsorted, sort, unique, unique_with_counts
 from headrace.ops.unary import (
     abs,
     acos,
