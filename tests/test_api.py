@@ -103,6 +103,7 @@ def tensorflow_ops(tf):
             return [(each.name, bool(each.number_attr or each.type_list_attr)) for each in listed]
 
         return {
+            "keywords": list(inspect.signature(getattr(tf.raw_ops, definition.name)).parameters),
             "inputs": arguments(definition.input_arg),
             "outputs": arguments(definition.output_arg),
             "defaults": {
@@ -121,6 +122,9 @@ def tensorflow_ops(tf):
 
 
 def op_faults(op, theirs):
+    keywords = inspect.signature(getattr(tf.raw_ops, op.name)).parameters.keys()
+    if not keywords <= {*theirs["keywords"], *theirs["defaults"]}:
+        yield f"takes the keywords {list(keywords)}, not {theirs['keywords']}"
     for side in ("inputs", "outputs"):
         ours = [[argument.name, argument.is_list] for argument in getattr(op.signature, side)]
         if ours != theirs[side]:

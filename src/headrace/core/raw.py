@@ -19,10 +19,24 @@ from headrace.core.tensor import Tensor
 
 _SHAPE_ATTRS = frozenset({"shape", "element_shape"})
 
+# Where the Python function's keyword differs from the name in the op's definition.
+_AXIS_NAMES = frozenset({"reduction_indices", "split_dim", "squeeze_dims"})
+_KEYWORDS = {
+    ("ExpandDims", "dim"): "axis",
+    ("Select", "t"): "x",
+    ("Select", "e"): "y",
+    ("Where", "input"): "condition",
+}
+
+
+def _keyword(op: Op, name: str) -> str:
+    return "axis" if name in _AXIS_NAMES else _KEYWORDS.get((op.name, name), name)
+
 
 def raw_function(op: Op) -> Callable[..., Any]:
     """The `tf.raw_ops` function for `op`."""
     defaults = {argument.name: REQUIRED for argument in op.signature.inputs} | op.attrs | {"name": None}
+    defaults = {_keyword(op, name): default for name, default in defaults.items()}
     derived = _derived_attrs(op)
     output_names = [argument.name for argument in op.signature.outputs]
     record = collections.namedtuple(op.name, output_names, rename=True)  # type: ignore[misc]
@@ -36,7 +50,7 @@ def raw_function(op: Op) -> Callable[..., Any]:
         if missing := [key for key, value in given.items() if value is REQUIRED and key not in kwargs]:
             raise TypeError(f"tf.raw_ops.{op.name} is missing {', '.join(missing)}.")
         given = {key: None if value is REQUIRED else value for key, value in given.items()}
-        attrs = {key: _attribute(op, key, given[key]) for key in op.attrs}
+        attrs = {key: _attribute(op, key, given[_keyword(op, key)]) for key in op.attrs}
         outputs = _group(op, op.apply(_inputs(op, given), attrs, given["name"]))
         if not outputs:
             return None if context.graph is None else context.graph.nodes[-1]
@@ -79,7 +93,7 @@ def _inputs(op: Op, given: dict[str, Any]) -> list[Any]:
     derived = _derived_attrs(op) & given.keys()
     flat: list[Any] = []
     for argument in op.signature.inputs:
-        values = given[argument.name]
+        values = given[_keyword(op, argument.name)]
         if not argument.is_list:
             values = [values]
         elif not isinstance(values, list | tuple):

@@ -3,6 +3,10 @@
 import numpy as _np
 
 from headrace.core.tensor import TensorLike as _TensorLike
+from headrace.function.concrete import ConcreteFunction
+from headrace.function.keys import TraceType
+from headrace.function.polymorphic import Function as GenericFunction
+from headrace.function.polymorphic import Function as PolymorphicFunction
 from headrace.tf._lazy import lazy_getattr as _lazy_getattr
 
 TensorLike = (
