@@ -200,7 +200,7 @@ def test_other_dtypes(tf):
         tf.Variable([True, False]).scatter_nd_update([[1]], [True]),
         tf.Variable([1, 2], dtype=tf.bfloat16).assign_add([1, 1]),
         tf.Variable([1, 2], dtype=tf.float16).scatter_add(slices([1, 1], [0, 0])),
-        tf.Variable([1, 2, 3]).scatter_nd_add([1, 2], [10, 20]),
+        tf.Variable([1, 2, 3]).scatter_nd_add([1], [10]),
         outcome(tf.Variable([1]).scatter_nd_update, [[0, 0]], [1]),
         tf.Variable(1j).assign_sub(2),
         tf.Variable(2**31 - 1).assign_add(1),
@@ -239,6 +239,19 @@ def test_gradients(tf):
             y = read()
         results.append([y, tape.gradient(y, [v, frozen])])
     return results
+
+
+@same_as_tensorflow
+def test_gradients_of_rows_stay_sparse_in_and_around_a_function(tf):
+    v = table(tf)
+
+    def gradient(read):
+        with tf.GradientTape() as tape:
+            y = read() ** 2
+        return tape.gradient(y, v)
+
+    rows = lambda: v.sparse_read([2, 0, 2])
+    return [tf.function(lambda: gradient(rows))(), tf.convert_to_tensor(gradient(tf.function(rows)))]
 
 
 @same_as_tensorflow
@@ -295,6 +308,10 @@ def test_no_value_while_tracing(tf):
 def test_an_initial_value_that_needs_an_unknown_argument_is_explained():
     with tf.Graph().as_default() as graph, pytest.raises(ValueError, match="has no value until"):
         tf.Variable(graph.parameter(tf.float32, (2,)) + 1)
+
+
+def test_each_index_in_a_vector_gets_its_update():
+    assert tf.Variable([1, 2, 3]).scatter_nd_add([1, 2], [10, 20]).numpy().tolist() == [1, 12, 23]
 
 
 def test_a_subclass_is_a_working_variable():

@@ -247,7 +247,7 @@ class Variable(Operators, TensorLike, Trackable, metaclass=_ThroughCreators):
             raise NotImplementedError(
                 f"{self!r} has no value while tracing. Use it in TensorFlow ops, or show it with tf.print."
             )
-        return EagerTensor(self._handle._storage[()].read(), self._dtype)
+        return EagerTensor(self._handle._storage.item().read(), self._dtype)
 
     def sparse_read(self, indices: Any, name: str | None = None) -> Tensor:
         """The rows at `indices`. The gradient is an `IndexedSlices`."""

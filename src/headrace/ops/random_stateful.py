@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from headrace.core.dtypes import ANY, FLOATS, INDEX, REAL, DType, as_dtype, float64, int64
+from headrace.core.dtypes import ANY, FLOATS, INDEX, REAL, DType, as_dtype, int64
 from headrace.core.op import OPS, REQUIRED, Effect, Op
 from headrace.core.shape import Shape
 from headrace.core.static import require_value
@@ -111,6 +111,6 @@ def _multinomial_shape(logits: Tensor, num_samples: Tensor, **attrs: Any) -> Sha
 @Multinomial.composite
 def _multinomial(logits: Tensor, num_samples: Tensor, output_dtype: DType, **seeds: Any) -> Tensor:
     batch, samples = require_value(shapes.shape_of(logits))[0], require_value(num_samples)
-    per_row = -(-samples // 4) * 4 * (2 if logits.dtype is float64 else 1)
+    per_row = -(-samples // 4) * 8  # whole blocks, at two words a sample
     source = _reserve(_stream_for(seeds, Multinomial.name, logits, output_dtype), batch * per_row)
     return random_stateless.categorical_samples(logits, samples, *source, output_dtype)

@@ -199,7 +199,7 @@ def _assign_slice_kernel(ref: EagerTensor, *operands: EagerTensor, **masks: Any)
     *vectors, value = operands
     variables.held_shape(ref, value.dtype)
     with storage.lock:
-        table = EagerTensor(ref._storage[()].writable(), value.dtype)
+        table = EagerTensor(ref._storage.item().writable(), value.dtype)
         part = slicing.StridedSlice(table, *vectors, **masks)._storage  # a view
         if not compatible(shapes.broadcast_shapes(part.shape, value._shape), part.shape):
             raise Invalid(f"a value of shape {value.shape} does not broadcast to the slice's {part.shape}.")
@@ -220,9 +220,9 @@ def _getitem(variable: Variable, index: Any) -> Tensor:
         part._storage = part._storage.copy()  # a view would make the next update copy everything
 
     def assign(value: Any, name: str | None = None) -> Any:
-        masks: dict[str, Any]
         vectors, masks = slicing.encode_subscript(index if isinstance(index, list | tuple) else (index,))
-        return variable._update(ResourceStridedSliceAssign.name, *vectors, value, name=name, **masks)
+        keywords: dict[str, Any] = {"name": name, **masks}
+        return variable._update(ResourceStridedSliceAssign.name, *vectors, value, **keywords)
 
     part.assign = assign  # type: ignore[union-attr]
     return part

@@ -59,7 +59,7 @@ def _read_shape(resource: Tensor, dtype: DType) -> Shape:
 
 @ReadVariableOp.kernel
 def _read_kernel(resource: Array, dtype: DType) -> Array:
-    return resource[()].read()
+    return resource.item().read()
 
 
 @ReadVariableOp.gradient
@@ -85,7 +85,7 @@ def _assign_shape(resource: Tensor, value: Tensor, validate_shape: bool = False)
 
 @AssignVariableOp.kernel
 def _assign_kernel(resource: Array, value: Array, validate_shape: bool) -> None:
-    cell = resource[()]
+    cell = resource.item()
     if validate_shape:
         _require_fit(cell.read().shape, value.shape)
     cell.replace(value)
@@ -99,7 +99,7 @@ def _accumulating(name: str, ufunc: np.ufunc, combine: Any) -> Op:
 
     @op.kernel
     def kernel(resource: Array, value: Array) -> None:
-        cell = resource[()]
+        cell = resource.item()
         with storage.lock:
             _require_fit(cell.array.shape, value.shape)
             array = cell.writable()
