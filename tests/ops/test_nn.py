@@ -109,11 +109,12 @@ def test_strided_dilated_depthwise_convolution_samples_the_unstrided_one():
     np.testing.assert_allclose(strided, dense[:, ::2, ::2], atol=1e-12)
 
 
+@pytest.mark.parametrize("channels", [(2, 6), (1, 4)])
 @pytest.mark.parametrize("limit", [1, 200, 1500])
-def test_convolving_in_chunks_changes_nothing(limit, monkeypatch):
+def test_convolving_in_chunks_changes_nothing(limit, channels, monkeypatch):
     def run():
         return gradients(
-            lambda x, w: tf.nn.conv2d(x, w, [2, 1], "SAME"), normal(5, 9, 4, 4), normal(3, 2, 2, 6)
+            lambda x, w: tf.nn.conv2d(x, w, [2, 1], "SAME"), normal(5, 9, 4, 4), normal(3, 2, *channels)
         )
 
     whole = run()

@@ -71,6 +71,11 @@ def _softsign_curvature(features: Tensor) -> Tensor:
     return -2 * unary.sign(features) / (1 + unary.abs(features)) ** 3
 
 
+def _zero_unless(keep: Array, values: Array) -> Array:
+    """Multiplies the bits, since `np.where` mispredicts a branch for every other element."""
+    return np.asarray(values.view(f"u{values.itemsize}") * keep).view(values.dtype)
+
+
 Relu, ReluGrad = _activation("Relu", REAL)
 Relu6, Relu6Grad = _activation("Relu6", REAL)
 LeakyRelu, LeakyReluGrad = _activation("LeakyRelu", FLOATS, from_output=False, alpha=0.2)
@@ -82,23 +87,27 @@ Softsign, SoftsignGrad = _activation("Softsign", FLOATS, from_output=False, curv
 # The bodies select on comparisons that NaN fails, so that NaN comes through.
 Relu.kernel(lambda x: np.maximum(x, x.dtype.type(0)))
 Relu.composite(lambda x: comparison.SelectV2(x < 0, 0, x))
-ReluGrad.kernel(lambda gradients, x: np.where(x > 0, gradients, x.dtype.type(0)))
+ReluGrad.kernel(lambda gradients, x: _zero_unless(x > 0, gradients))
 ReluGrad.composite(lambda gradients, x: comparison.SelectV2(x > 0, gradients, 0))
 
 Relu6.kernel(lambda x: np.minimum(np.maximum(x, x.dtype.type(0)), x.dtype.type(6)))
 Relu6.composite(lambda x: comparison.SelectV2(x > 6, 6, Relu(x)))
+Relu6Grad.kernel(lambda gradients, x: _zero_unless((x > 0) & (x < 6), gradients))
 Relu6Grad.composite(lambda gradients, x: comparison.SelectV2((x > 0) & (x < 6), gradients, 0))
 
 LeakyRelu.kernel(lambda x, alpha: np.where(x > 0, x, x * x.dtype.type(alpha)))
 LeakyRelu.composite(lambda x, alpha: comparison.SelectV2(x > 0, x, x * alpha))
 LeakyReluGrad.composite(lambda gradients, x, alpha: comparison.SelectV2(x > 0, gradients, gradients * alpha))
 
+Elu.kernel(lambda x: np.maximum(x, 0) + np.expm1(np.minimum(x, 0)))
 Elu.composite(lambda x: comparison.SelectV2(x < 0, unary.expm1(x), x))
 EluGrad.composite(lambda gradients, y: gradients * comparison.SelectV2(y >= 0, 1, y + 1))
 
+Selu.kernel(lambda x: _SELU_SCALE * np.maximum(x, 0) + _SELU_FLOOR * np.expm1(np.minimum(x, 0)))
 Selu.composite(lambda x: comparison.SelectV2(x < 0, _SELU_FLOOR * unary.expm1(x), _SELU_SCALE * x))
 SeluGrad.composite(lambda gradients, y: gradients * comparison.SelectV2(y >= 0, _SELU_SCALE, y + _SELU_FLOOR))
 
+Softsign.kernel(lambda x: x / (1 + np.abs(x)))
 Softsign.composite(lambda x: x / (1 + unary.abs(x)))
 SoftsignGrad.composite(lambda gradients, x: gradients / unary.square(1 + unary.abs(x)))
 

@@ -18,6 +18,7 @@ from headrace.core.tensor import Array, Tensor
 from headrace.ops import (
     activations,
     arithmetic,
+    assertions,
     casts,
     comparison,
     creation,
@@ -198,8 +199,6 @@ def sparse_softmax_cross_entropy_with_logits(labels: Any, logits: Any, name: str
         # Where sizes are unknown, a mismatch must not hide behind an equal number of elements.
         if not (labels.shape.is_fully_defined() and logits.shape.is_fully_defined()):
             message = "`labels` must have the shape of `logits` without its last axis."
-            from headrace.ops import assertions
-
             assertions.assert_equal(shapes.shape(labels), shapes.shape(logits)[:-1], message=message)
         labels = shapes.reshape(labels, [-1])
     losses, _ = SparseSoftmaxCrossEntropyWithLogits(_as_rows(logits), labels, name=name)
@@ -303,8 +302,6 @@ def _batch_size(value: Any) -> Tensor:
         raise ValueError(f"`global_batch_size` must be a scalar, but has shape {size.shape}.")
     message, known = "`global_batch_size` must not be negative.", static_value(size)
     if known is None:
-        from headrace.ops import assertions
-
         assertions.assert_non_negative(size, message=message)
     elif known < 0:
         raise errors.InvalidArgumentError(None, None, f"{message} It is {known}.")

@@ -1,4 +1,4 @@
-"""The primitives under convolution and pooling: channels last, explicit padding, any spatial rank.
+"""The primitives under convolution and pooling: channels last, explicit padding, 1 to 3 spatial axes.
 
 They appear only in the bodies of TensorFlow's ops, which have checked the arguments and have
 gradient rules of their own.
@@ -142,9 +142,22 @@ def _by_group(x: Array, groups: int) -> Array:
     return np.ascontiguousarray(x.reshape(-1, groups, x.shape[-1] // groups).swapaxes(0, 1))
 
 
+def _is_channelwise(filter_shape: Sizes, channels: int) -> bool:
+    """Whether each channel has one filter to itself. Its matrices would be too thin for BLAS."""
+    return filter_shape[-2:] == (1, channels)
+
+
+def _subscripts(rank: int) -> tuple[str, str, str]:
+    """For a channelwise `einsum`: the windows, the filter without its axis of 1, and the output."""
+    places, taps = "xyz"[:rank], "ijk"[:rank]
+    return f"n{places}{taps}c", f"{taps}c", f"n{places}c"
+
+
 @Conv.kernel
 def _conv_kernel(x: Array, filter: Array, **steps: Any) -> Array:
     windows = _unfold(widened(x), filter.shape[:-2], **steps)
+    if _is_channelwise(filter.shape, x.shape[-1]):
+        return np.einsum("{},{}->{}".format(*_subscripts(x.ndim - 2)), windows, widened(filter)[..., 0, :])
     weights = _by_group(widened(filter), x.shape[-1] // filter.shape[-2])
     result = np.empty((*windows.shape[: x.ndim - 1], filter.shape[-1]), windows.dtype)
     for chunk in _chunks(windows):
@@ -163,8 +176,13 @@ def _conv_input_grad_kernel(
     padded, inside = _with_border(shape, pads, 0, cotangent.dtype)
     windows = _view(padded, cotangent.shape[1:-1], filter.shape[:-2], strides, dilations)
     for chunk in _chunks(windows):
-        patches = (_by_group(cotangent[chunk], groups) @ weights).reshape(groups, -1, depth)
-        _add_into(windows[chunk], patches.swapaxes(0, 1).reshape(windows[chunk].shape))
+        if _is_channelwise(filter.shape, shape[-1]):
+            patches = cotangent[chunk][..., *(None for _ in strides), :] * widened(filter)[..., 0, :]
+        else:
+            patches = (
+                (_by_group(cotangent[chunk], groups) @ weights).reshape(groups, -1, depth).swapaxes(0, 1)
+            )
+        _add_into(windows[chunk], patches.reshape(windows[chunk].shape))
     return np.ascontiguousarray(inside)
 
 
@@ -174,5 +192,11 @@ def _conv_filter_grad_kernel(x: Array, out_backprop: Array, shape: Sizes, **step
     cotangent, groups = widened(out_backprop), x.shape[-1] // shape[-2]
     total = np.zeros((groups, math.prod(shape[:-1]), shape[-1] // groups), windows.dtype)
     for chunk in _chunks(windows):
-        total += _patches(windows[chunk], shape).swapaxes(1, 2) @ _by_group(cotangent[chunk], groups)
+        if _is_channelwise(shape, x.shape[-1]):
+            sums = np.einsum(
+                "{0},{2}->{1}".format(*_subscripts(x.ndim - 2)), windows[chunk], cotangent[chunk]
+            )
+            total += sums.reshape(-1, groups).T[..., None]
+        else:
+            total += _patches(windows[chunk], shape).swapaxes(1, 2) @ _by_group(cotangent[chunk], groups)
     return total.swapaxes(0, 1).reshape(shape)
