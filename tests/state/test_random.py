@@ -88,6 +88,22 @@ def test_seeds_of_functions(tf):
     return results
 
 
+@same_as_tensorflow(tolerance=0)
+def test_seeds_of_variables_made_while_tracing(tf):
+    made, draw = [], lambda: tf.random.uniform([2])
+
+    @tf.function
+    def step():
+        if not made:
+            made.extend([tf.Variable(draw()), tf.Variable(draw)])
+        return draw()
+
+    tf.random.set_seed(1)
+    results = [step(), step(), made, draw()]
+    tf.random.set_seed(None)
+    return results
+
+
 def stateless_exact(tf, seed):
     random = tf.random
     draws = [random.stateless_uniform([70], seed, dtype=dtype) for dtype in FLOATS]

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from contextvars import ContextVar
 from typing import Any
 
 from headrace.core.context import context, init_scope, override
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import DType
-from headrace.core.graph import Placeholder
+from headrace.core.graph import Graph, Placeholder
 from headrace.core.static import static_value
 from headrace.core.tensor import EagerTensor, SymbolicTensor, Tensor
+
+# While an initializer runs outside the graph that asked for it: that graph, whose random seeds it uses.
+lifted_from: ContextVar[Graph | None] = ContextVar("lifted_from", default=None)
 
 
 def initial_tensor(value: Any, dtype: DType | None) -> EagerTensor:
@@ -24,12 +28,15 @@ def initial_tensor(value: Any, dtype: DType | None) -> EagerTensor:
 
 
 def _call_outside_graphs(function: Any) -> Any:
+    token = lifted_from.set(context.graph)
     try:
         with init_scope():
             return function()
     except TypeError as error:
         if context.graph is None or "is out of scope" not in str(error):
             raise
+    finally:
+        lifted_from.reset(token)
     return function()  # It uses tensors of the graph, so it has to be traced.
 
 

@@ -15,6 +15,7 @@ from headrace.core import config, storage
 from headrace.core.context import context
 from headrace.core.dtypes import int64
 from headrace.core.graph import Graph
+from headrace.core.lifting import lifted_from
 from headrace.core.tensor import Array
 from headrace.core.variable import new_handle
 
@@ -89,6 +90,10 @@ def _seeds_of(graph: Graph) -> _GraphSeeds:
     return _graph_seeds[graph]
 
 
+def _seeding_graph() -> Graph | None:
+    return context.graph or lifted_from.get()
+
+
 def set_seed(seed: Any) -> None:
     """Set the global seed, and start all seeded streams again. While tracing, it seeds that function only.
 
@@ -108,7 +113,8 @@ def set_seed(seed: Any) -> None:
 def get_seed(op_seed: Any) -> tuple[int, int] | tuple[None, None]:
     """The `seed` and `seed2` attributes for the next random op, or Nones if nothing is seeded."""
     op_seed = _as_seed(op_seed)
-    in_graph = None if context.graph is None else _seeds_of(context.graph)
+    graph = _seeding_graph()
+    in_graph = None if graph is None else _seeds_of(graph)
     global_seed = _global_seed if in_graph is None else in_graph.seed
     if op_seed is None:
         if global_seed is None:
@@ -134,7 +140,7 @@ def seed_attrs(op_seed: Any) -> dict[str, Any]:
     """The attributes that seed one use of a stateful op."""
     first, second = get_seed(op_seed)
     seed, seed2 = first or 0, second or 0
-    has_own_stream = context.graph is not None or (op_seed is None and first is not None)
+    has_own_stream = _seeding_graph() is not None or (op_seed is None and first is not None)
     return {"seed": seed, "seed2": seed2, "_stream": Stream(seed, seed2) if has_own_stream else None}
 
 
