@@ -279,8 +279,10 @@ def operands(x: Any, y: Any) -> Sequence[Tensor]:
 
 def add(x: Any, y: Any, name: str | None = None) -> Tensor:
     """`x + y`, which joins strings."""
-    if not (isinstance(x, Tensor) and isinstance(y, Tensor)):
+    if not isinstance(x, Tensor):
         x, y = operands(x, y)
+    elif not isinstance(y, Tensor):
+        y = convert_to_tensor(y, dtype_hint=x.dtype)
     return (Add if x.dtype is dtypes.string else AddV2)(x, y, name=name or "add")
 
 

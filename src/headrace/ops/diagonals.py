@@ -98,6 +98,8 @@ def _static_tail(x: Tensor, rank: int) -> tuple[int, ...]:
 def _pick(x: Tensor, rank: int, places: Array, otherwise: Tensor) -> Tensor:
     """The elements at `places` in the flattened last `rank` axes of `x`, and `otherwise` for -1."""
     batch, size = shapes.dims(x)[:-rank], math.prod(_static_tail(x, rank))
+    if not size and not places.size:
+        return shapes.reshape(x, [*batch, *places.shape])
     if not size:
         return shapes.broadcast_to(otherwise, [*batch, *places.shape])
     picked = gather.gather(shapes.reshape(x, [*batch, size]), np.maximum(places, 0), axis=len(batch))

@@ -206,6 +206,9 @@ def einsum(equation: str, *inputs: Any, **kwargs: Any) -> Tensor:
     terms, output = _split(equation)
     if len(terms) != len(inputs):
         raise ValueError(f"{equation!r} has {len(terms)} operands, but {len(inputs)} were given.")
+    letters = _letters(output)
+    if len(set(letters) & set("".join(terms))) < len(letters):
+        raise ValueError(f"Each output axis of {equation!r} must belong to an operand, and be named once.")
     tensors = Einsum.signature.convert(inputs)
     while len(tensors) > 2:
         first, second = pair = _cheapest_pair(terms, tensors)

@@ -106,7 +106,7 @@ def _batch_matmul_kernel(x: Array, y: Array, adj_x: bool, adj_y: bool, **hints: 
 
 
 @BatchMatMulV3.composite
-def _mixed_matmul_body(x: Tensor, y: Tensor, Tout: DType, **attrs: bool) -> Tensor:
+def _mixed_matmul_body(x: Tensor, y: Tensor, Tout: DType, **attrs: Any) -> Tensor:
     return BatchMatMulV2(casts.cast(x, Tout), casts.cast(y, Tout), **attrs)
 
 

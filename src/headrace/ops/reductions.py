@@ -67,7 +67,7 @@ def accumulator(dtype: np.dtype[Any], count: int) -> np.dtype[Any]:
     return _DOUBLED.get(dtype, dtype) if count > LONGEST_PLAIN_SUM else dtype
 
 
-def _sum(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
+def _sum(x: Array, axes: tuple[int, ...], keepdims: Any) -> Any:
     x = widened(x)
     dtype = None  # NumPy adds integers in 64 bits, which a mean needs
     if x.size > LONGEST_PLAIN_SUM and axes and x.dtype in _DOUBLED:
@@ -75,7 +75,7 @@ def _sum(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
         is_tail = min(axis % x.ndim for axis in axes) == x.ndim - len(axes)
         if not (is_tail and x.flags.c_contiguous):
             dtype = accumulator(x.dtype, math.prod([x.shape[axis] for axis in axes]))
-    return np.add.reduce(x, axes, dtype, None, keepdims)
+    return np.add.reduce(x, axes, dtype, keepdims=keepdims)
 
 
 def divide_by_count(total: Array, count: Any) -> Any:
@@ -86,21 +86,21 @@ def divide_by_count(total: Array, count: Any) -> Any:
     return (total - np.fmod(total, count)) // count
 
 
-def _mean(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
+def _mean(x: Array, axes: tuple[int, ...], keepdims: Any) -> Any:
     return divide_by_count(_sum(x, axes, keepdims), math.prod([x.shape[axis] for axis in axes]))
 
 
-def _max(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
+def _max(x: Array, axes: tuple[int, ...], keepdims: Any) -> Any:
     lowest = np.iinfo(x.dtype).min if x.dtype.kind in "iu" else -np.inf
     return np.maximum.reduce(widened(x), axes, keepdims=keepdims, initial=lowest)
 
 
-def _min(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
+def _min(x: Array, axes: tuple[int, ...], keepdims: Any) -> Any:
     highest = np.iinfo(x.dtype).max if x.dtype.kind in "iu" else np.inf
     return np.minimum.reduce(widened(x), axes, keepdims=keepdims, initial=highest)
 
 
-def _euclidean_norm(x: Array, axes: tuple[int, ...], keepdims: bool) -> Any:
+def _euclidean_norm(x: Array, axes: tuple[int, ...], keepdims: Any) -> Any:
     x = widened(x)
     return np.sqrt(_sum((x * x.conjugate()).real, axes, keepdims))
 

@@ -229,7 +229,7 @@ def _in_top_k_body(predictions: Tensor, targets: Tensor, k: Tensor) -> Tensor:
 
 
 def in_top_k(targets: Any, predictions: Any, k: Any, name: str | None = None) -> Tensor:
-    """Whether fewer than `k` classes beat each row's target. False if it is out of range or the row not finite."""
+    """Whether fewer than `k` classes beat each row's target, which must be in range in a finite row."""
     return InTopKV2(predictions, targets, k, name=name)
 
 
@@ -335,7 +335,7 @@ def _unique_shapes(x: Tensor, axis: Tensor | None) -> list[Shape]:
         return [(None,) if axis is None else x._shape and (None,) * len(x._shape), (None,), (None,)]
     if along.size > 1 or (not along.size and len(x._shape) != 1):
         raise Invalid(f"this takes a vector, or one axis of a larger tensor, but the shape is {x.shape}.")
-    position = normalize_axis(along.item(), len(x._shape)) if along.size else 0
+    position = normalize_axis(int(along.item()), len(x._shape)) if along.size else 0
     return [extents.replaced(x._shape, position, None), (x._shape[position],), (None,)]
 
 

@@ -11,10 +11,10 @@ import numpy as np
 from headrace.core.context import OPERATORS
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import FLOATS, INEXACT, NUMERIC, SIGNED
-from headrace.core.op import Op
+from headrace.core.op import Call, Op
 from headrace.core.tensor import Array, Tensor
 from headrace.ops import arithmetic, casts, comparison, creation
-from headrace.ops.elementwise import chain_rule, elementwise_op, scipy_kernel, unary_op, widened
+from headrace.ops.elementwise import Cotangents, chain_rule, elementwise_op, scipy_kernel, unary_op, widened
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 
@@ -86,15 +86,22 @@ SoftplusGrad = elementwise_op("SoftplusGrad(gradients: T, features: T) -> backpr
 Square.composite(lambda x: x * x)
 Rsqrt.composite(lambda x: 1.0 / Sqrt(x))
 Reciprocal.composite(lambda x: 1.0 / x)
-Softplus.composite(lambda x: arithmetic.Maximum(x, 0.0) + Log1p(Exp(-Abs(x))))
+Softplus.composite(lambda x: arithmetic.maximum(x, 0.0) + Log1p(Exp(-Abs(x))))
 SoftplusGrad.composite(lambda gradients, features: gradients * Sigmoid(features))
 Round.composite(lambda x: x + 0 if x.dtype.is_integer else Rint(x))
 IsInf.composite(lambda x: comparison.Equal(Abs(x), math.inf))
 IsFinite.composite(lambda x: Abs(x) < math.inf)
 
 
+@Sign.gradient
+def _sign_gradient(call: Call, grad: Tensor) -> Cotangents:
+    if not grad.dtype.is_complex:
+        return [creation.zeros_like(grad)]
+    x, y = call.inputs[0], call.outputs[0]
+    return [arithmetic.DivNoNan(grad - y * y * casts.conj(grad), casts.cast(2.0 * abs(x), x.dtype))]
+
+
 Neg.gradient(lambda call, grad: [-grad])
-Sign.gradient(lambda call, grad: [creation.zeros_like(grad)])
 Sqrt.gradient(lambda call, grad: [SqrtGrad(call.outputs[0], grad)])
 Rsqrt.gradient(lambda call, grad: [RsqrtGrad(call.outputs[0], grad)])
 Reciprocal.gradient(lambda call, grad: [ReciprocalGrad(call.outputs[0], grad)])

@@ -37,6 +37,7 @@ from headrace.ops.comparison import (
     logical_xor,
     not_equal,
 )
+from headrace.ops.counting import bincount, confusion_matrix
 from headrace.ops.norms import l2_normalize
 from headrace.ops.reductions import (
     argmax,

@@ -31,6 +31,7 @@ from headrace.ops.comparison import (
     logical_or,
     not_equal,
 )
+from headrace.ops.counting import histogram_fixed_width, histogram_fixed_width_bins
 from headrace.ops.einsum import einsum
 from headrace.ops.matmul import matmul, tensordot
 from headrace.ops.norms import norm
