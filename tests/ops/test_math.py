@@ -157,3 +157,8 @@ def test_variables_and_plain_values_are_operands(tf):
         [tf.add_n([v, v]), tf.einsum("ii", v), tf.norm(v), tf.add("a", "b"), tf.sqrt(4.0), tf.argmax([1, 3])],
         [tf.constant(1) == None, tf.constant(1) != None],  # noqa: E711
     ]
+
+
+def test_a_confusion_matrix_of_one_hot_rows_is_refused():
+    with pytest.raises(ValueError, match="argmax"):
+        tf.math.confusion_matrix(tf.eye(3), tf.eye(3))

@@ -106,9 +106,15 @@ def bincount(
     return DenseBincount(values, size, weights, binary_output=bool(binary_output), name=name)
 
 
-def _without_extra_axis(x: Tensor, other: Tensor) -> Tensor:
-    has_extra = x._shape and other.ndim == len(x._shape) - 1 and x._shape[-1] in (1, None)
-    return shapes.squeeze(x, [-1]) if has_extra else x
+def _as_classes(values: Any, name: str) -> Tensor:
+    """A vector, or a column, of class numbers as an int64 vector."""
+    x = casts.cast(values, dtypes.int64)
+    if not (compatible(x._shape, (None,)) or compatible(x._shape, (None, 1))):
+        raise ValueError(
+            f"`{name}` must be a vector of class numbers, not of shape {x.shape}. "
+            "For scores or one-hot rows, take tf.argmax first."
+        )
+    return shapes.reshape(x, [-1])
 
 
 def confusion_matrix(
@@ -120,8 +126,7 @@ def confusion_matrix(
     name: str | None = None,
 ) -> Tensor:
     """How often each label (the row) met each prediction (the column), or the sum of their weights."""
-    rows, columns = casts.cast(labels, dtypes.int64), casts.cast(predictions, dtypes.int64)
-    rows, columns = _without_extra_axis(rows, columns), _without_extra_axis(columns, rows)
+    rows, columns = _as_classes(labels, "labels"), _as_classes(predictions, "predictions")
     pairs = joining.stack([rows, columns])
     _require(pairs >= 0, "tf.math.confusion_matrix needs labels and predictions that are not negative.")
     if num_classes is None:
