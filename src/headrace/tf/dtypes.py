@@ -24,6 +24,7 @@ from headrace.core.dtypes import (
     variant,
 )
 from headrace.core.dtypes import bool_ as bool
+from headrace.ops.casts import cast, complex, saturate_cast
 from headrace.tf._lazy import lazy_getattr as _lazy_getattr
 
 __getattr__ = _lazy_getattr(__name__)
