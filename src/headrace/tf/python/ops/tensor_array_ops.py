@@ -1,0 +1,3 @@
+"""Where TensorFlow defines `TensorArray`."""
+
+from headrace.ops.tensor_array import TensorArray, TensorArraySpec
