@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 import probes
-from oracle import assert_same
+from oracle import Raised, assert_same, outcome
 
 RECORDS = [
     pytest.param(record, id=f"{path.stem.removeprefix('cases_')}-{record.name}")
@@ -43,6 +43,42 @@ def test_vectorized(record):
             )
             found = tf.vectorized_map(row, [tf.stack(column) for column in zip(*rows)])
             assert_same(found, expected, max(record.tolerance or 0, 1e-4), f"{call.label}, varying {varying}")
+
+
+@pytest.mark.parametrize("record", RECORDS)
+def test_gradient_around_vectorized_map(record):
+    for call in differentiable_calls(record)[:2]:
+        function, sources = probes.of_sources(tf, call, call.tensors(tf))
+        weights = [np.stack([weight] * ROWS) for weight in probes.cotangents(tf, call)]
+
+        def mapped(sources):
+            first, *shared = sources
+            return tf.vectorized_map(lambda x: function([x, *shared]), tf.stack([first] * ROWS))
+
+        expected = [None if each is None else each * ROWS for each in probes.gradients(tf, call)]
+        found = probes.pull_back(tf, mapped, sources, weights)
+        assert_same(found, expected, max(record.tolerance or 0, 1e-4), call.label)
+
+
+@pytest.mark.parametrize("record", [each for each in RECORDS if "unknown_sizes" not in each.values[0].skip])
+def test_vectorized_gradients_traced_with_unknown_sizes(record):
+    for call in differentiable_calls(record)[:2]:
+        if isinstance(outcome(probes.inferred_shapes, tf, call, "unknown_sizes"), Raised):
+            continue  # such as tf.unstack without `num`
+        floats, weights = call.having(probes.DIFFERENTIABLE), probes.cotangents(tf, call)
+        shared = call.tensors(tf)
+
+        def row(elements):
+            tensors = [dict(zip(floats, elements)).get(i, tensor) for i, tensor in enumerate(shared)]
+            found = probes.gradients(tf, call, tensors, weights)
+            return [tf.zeros_like(x) if each is None else each for x, each in zip(elements, found)]
+
+        stacks = [tf.stack([shared[i], shared[i] * 0.9]) for i in floats]
+        specs = [tf.TensorSpec([None] * stack.ndim, stack.dtype) for stack in stacks]
+        function = tf.function(lambda *stacks: tf.vectorized_map(row, stacks), autograph=False)
+        graph = function.get_concrete_function(*specs).graph
+        found, expected = graph.replay(stacks + graph.captured), tf.vectorized_map(row, stacks)
+        assert_same(found, expected, max(record.tolerance or 0, 1e-4), call.label)
 
 
 @pytest.mark.parametrize("record", [each for each in RECORDS if each.values[0].gradient is True])

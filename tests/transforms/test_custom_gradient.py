@@ -181,3 +181,16 @@ def test_recompute_keeps_no_intermediates_and_has_a_second_order():
     assert made[0]() is None
     assert tape.gradient(y, x).numpy() == pytest.approx(2 * y.numpy())
     assert slopes(tf, tf.recompute_grad(f), x)[2].numpy() == pytest.approx(4 * y.numpy())
+
+
+def test_recompute_decorates_methods():
+    import tensorflow as tf
+
+    class Block:
+        w = tf.Variable(3.0)
+
+        @tf.recompute_grad
+        def __call__(self, x):
+            return x * x * self.w
+
+    assert_same(slopes(tf, Block(), tf.constant(2.0), Block.w)[1], list(tf.constant([12.0, 4.0])))

@@ -140,7 +140,7 @@ def test_nested_forward_mode(tf):
 
     return [
         mixed_orders(tf, function, x, direction),
-        mixed_orders(tf, tf.function(function), x, direction),
+        mixed_orders(tf, tf.function(function), x, direction)[:3],  # TensorFlow loses the last
         tf.function(lambda x: mixed_orders(tf, function, x, direction), autograph=False)(x),
     ]
 

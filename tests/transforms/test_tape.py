@@ -27,7 +27,7 @@ def test_structures_and_unconnected_sources(tf):
         return [
             tape.gradient(y, sources),
             tape.gradient(y, sources, unconnected_gradients="zero"),
-            tape.gradient([y, hidden], w, [tf.constant([2.0, 3.0]), None]),
+            tape.gradient([y, hidden], w, [tf.constant([2.0, 3.0]), x]),
             tape.gradient(unwatched, unwatched),
             tape.gradient(w, w),
         ]
@@ -174,6 +174,14 @@ def test_tapes_and_functions(tf):
 
 
 @same_as_tensorflow
+def test_a_gradient_taken_in_a_function_that_is_traced_inside_the_block(tf):
+    w = tf.Variable([1.0, 2.0])
+    with tf.GradientTape() as tape:
+        square = w * w
+        return tf.function(lambda x: tape.gradient(x * square * w, w))(tf.constant([3.0, 4.0]))
+
+
+@same_as_tensorflow
 def test_gradients_and_hessians_in_a_function(tf):
     w, unused = tf.Variable([1.0, 2.0]), tf.Variable(1.0)
 
@@ -253,6 +261,20 @@ def test_a_used_tape_frees_its_tensors():
         gc.enable()
 
 
+def test_no_recorder_outlives_its_block():
+    import tensorflow as tf
+
+    from headrace.core.context import context
+
+    x = tf.Variable(1.0)
+    with tf.GradientTape() as tape:
+        y = x * x
+        tf.function(lambda: tape.gradient(y, x))()
+    with pytest.raises(ZeroDivisionError), tf.GradientTape() as tape, tape.stop_recording():
+        raise ZeroDivisionError
+    assert context.recorders == ()
+
+
 def test_a_long_chain_needs_no_recursion():
     import tensorflow as tf
 
@@ -277,3 +299,17 @@ def test_a_missing_gradient_names_the_op():
             y = tf.floor(x)
         with pytest.raises(LookupError, match="Floor.*custom_gradient"):
             tape.gradient(y, x)
+
+
+def test_an_op_that_returns_its_own_input(monkeypatch):
+    import tensorflow as tf
+
+    from headrace.core.op import OPS
+
+    monkeypatch.setattr(OPS["Identity"], "kernel_rule", None)
+    monkeypatch.setattr(OPS["Identity"], "composite_rule", lambda x: x)
+    x = tf.constant(3.0)
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = x * x + OPS["Identity"](x)
+    assert tape.gradient(y, x).numpy() == 7

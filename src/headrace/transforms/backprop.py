@@ -94,6 +94,22 @@ class Recording:
         self.watch(handle)
         return True
 
+    def with_graphs_since(self, opened_in: Graph | None) -> Recording:
+        """A copy that has also heard the functions and branches that are being traced inside its block."""
+        graphs, graph = [], context.graph
+        while graph is not None and graph is not opened_in:
+            graphs.append(graph)
+            graph = graph.outer
+        copy = Recording(self.watch_variables)
+        copy.records, copy._roots = self.records[:], self._roots[:]
+        copy._watched, copy._outside = set(self._watched), dict(self._outside)
+        for graph in reversed(graphs):
+            for outside, inside in graph.captures.values():
+                copy._outside[id(inside)] = copy._outside.get(id(outside), outside)
+            for node in graph.nodes:
+                copy.record(node.op, node.inputs, node.outputs, node.attrs)
+        return copy
+
     def gradients(
         self,
         outputs: Sequence[Tensor],
@@ -158,7 +174,8 @@ def backward(
             for tensor in results:
                 cotangent = sums.take(tensor)
                 if cotangent is not None:
-                    if id(tensor) in wanted:
+                    # An op may hand back its very input, whose earlier uses are still to come.
+                    if id(tensor) in wanted and not any(tensor is each for each in inputs):
                         found[id(tensor)] = cotangent
                     if id(tensor) in stop:
                         cotangent = None

@@ -88,7 +88,7 @@ def _filled_like(op: Op, size: Any, x: Rows) -> Rows:
 @batches("Reshape")
 def _reshape(op: Op, size: Any, x: Rows, shape: Rows) -> Any:
     extents: Any = shape.shared()
-    known, row = static_value(extents), x.tensor._shape and x.tensor._shape[1:]
+    known, row = static_value(extents), x.row_shape
     if known is not None and is_static(row) and (others := -math.prod(known.flat)) > 0:
         # With no rows, the stack's size would not tell what -1 stands for.
         extents = [math.prod(row) // int(others) if each == -1 else int(each) for each in known.flat]

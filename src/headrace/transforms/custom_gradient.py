@@ -186,15 +186,17 @@ def _takes_variables(grad_fn: Callable[..., Any]) -> bool:
 class _Decorated:
     """A function with a custom gradient. As a method, its `self` is not an argument to differentiate."""
 
-    def __init__(self, f: Callable[..., Any]) -> None:
+    def __init__(self, f: Callable[..., Any], add_gradient: Callable[[Any], Any] = lambda f: f) -> None:
         functools.update_wrapper(self, f, updated=())
-        self._f = f
+        self._f, self._add_gradient = f, add_gradient
 
     def __get__(self, instance: Any, owner: type | None = None) -> _Decorated:
-        return self if instance is None else _Decorated(self._f.__get__(instance, owner))
+        if instance is None or not hasattr(self._f, "__get__"):
+            return self
+        return _Decorated(self._f.__get__(instance, owner), self._add_gradient)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return _Application(self._f, args, kwargs).attach()
+        return _Application(self._add_gradient(self._f), args, kwargs).attach()
 
 
 def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
@@ -209,7 +211,10 @@ def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
 
 def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
     """`f`, but a tape keeps none of its intermediate values: the backward pass runs it again."""
+    return _Decorated(f, _with_recomputed_gradient)
 
+
+def _with_recomputed_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(f, updated=())
     def with_gradient(*args: Any, **kwargs: Any) -> Any:
         watchers = tuple(each for each in context.recorders if isinstance(each, _VariableWatcher))
@@ -228,12 +233,15 @@ def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
 
         return result, grad_fn
 
-    return _Decorated(with_gradient)
+    return with_gradient
 
 
 def grad_pass_through(f: Callable[..., Any]) -> Callable[..., Any]:
     """`f`, with the gradient of the identity."""
+    return _Decorated(f, _with_identity_gradient)
 
+
+def _with_identity_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
     def grad_fn(*upstream: Any, variables: Sequence[Any] = ()) -> Any:
         return (upstream, [None] * len(variables)) if variables else upstream
 
@@ -241,4 +249,4 @@ def grad_pass_through(f: Callable[..., Any]) -> Callable[..., Any]:
     def with_gradient(*args: Any, **kwargs: Any) -> Any:
         return f(*args, **kwargs), grad_fn
 
-    return _Decorated(with_gradient)
+    return with_gradient

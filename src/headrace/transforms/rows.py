@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from headrace.core.convert import convert_to_tensor
+from headrace.core.shape import Shape
 from headrace.core.static import require_rank
 from headrace.core.tensor import Tensor
 from headrace.ops import casts, joining, shapes
@@ -25,6 +26,12 @@ class Rows(NamedTuple):
     def rank(self) -> int:
         """The rank of one row."""
         return require_rank(self.tensor) - self.varies
+
+    @property
+    def row_shape(self) -> Shape:
+        """The static shape of one row."""
+        shape = self.tensor._shape
+        return None if shape is None else shape[self.varies :]
 
     def shared(self) -> Tensor:
         """The tensor, for an operand that must be the same in all rows."""

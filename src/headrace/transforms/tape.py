@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from headrace.core import dtypes, nest
 from headrace.core.context import context
+from headrace.core.graph import Graph
 from headrace.transforms import jacobian
 from headrace.transforms.backprop import DIFFERENTIABLE, Recording, ones_for, variable_of
 from headrace.transforms.sources import (
@@ -33,6 +34,8 @@ class GradientTape:
         self._watch_accessed_variables = watch_accessed_variables
         self._tape: Recording | None = None
         self._recording = False
+        self._opened: Recording | None = None  # what `__exit__` must take off the list of recorders
+        self._graph: Graph | None = None  # where that list is
         self._variables: dict[int, Any] = {}  # outlives a record that has been used up
 
     def __enter__(self) -> Self:
@@ -42,13 +45,14 @@ class GradientTape:
             self._tape = Recording(self._watch_accessed_variables)
             self._variables = self._tape.variables
         context.recorders = (*context.recorders, self._tape)
-        self._recording = True
+        self._recording, self._opened, self._graph = True, self._tape, context.graph
         return self
 
     def __exit__(self, *exception: Any) -> None:
-        if self._recording:
-            context.recorders = tuple(each for each in context.recorders if each is not self._tape)
-            self._recording = False
+        context.recorders = tuple(each for each in context.recorders if each is not self._opened)
+        self._recording = False
+        if context.graph is self._graph:
+            self._opened = self._graph = None
 
     def _stop(self) -> None:
         if not self._recording:
@@ -86,8 +90,7 @@ class GradientTape:
         """The variables that this tape watches, oldest first."""
         return tuple(in_creation_order(self._variables.values()))
 
-    @contextlib.contextmanager
-    def _use(self) -> Iterator[Recording]:
+    def _use(self) -> Recording:
         """The recording, which is gone afterwards unless the tape is persistent."""
         recording = self._tape
         if recording is None:
@@ -95,10 +98,12 @@ class GradientTape:
                 "A non-persistent GradientTape can only be used to compute one set of gradients, after its "
                 "`with` block has begun. Use tf.GradientTape(persistent=True) to compute more."
             )
+        if self._recording and context.graph is not self._graph:
+            recording = recording.with_graphs_since(self._graph)
         if not self._persistent:
             self.__exit__()
             self._tape = None
-        yield recording
+        return recording
 
     def gradient(
         self,
@@ -126,8 +131,7 @@ class GradientTape:
             ones_for(output) if cotangent is None and output.dtype in DIFFERENTIABLE else cotangent
             for output, cotangent in zip(outputs, cotangents, strict=True)
         ]
-        with self._use() as recording:
-            found = recording.gradients(outputs, cotangents, inputs, release=not self._persistent)
+        found = self._use().gradients(outputs, cotangents, inputs, release=not self._persistent)
         return nest.pack_sequence_as(sources, rebuild(leaves, found, zeros))
 
     def jacobian(
@@ -145,8 +149,7 @@ class GradientTape:
         """
         zeros = wants_zeros(unconnected_gradients)
         at_once = parallel_iterations if experimental_use_pfor else 1
-        with self._use() as recording:
-            found = jacobian.jacobian(recording, target, nest.flatten(sources), zeros, at_once)
+        found = jacobian.jacobian(self._use(), target, nest.flatten(sources), zeros, at_once)
         return nest.pack_sequence_as(sources, found)
 
     def batch_jacobian(
@@ -160,5 +163,4 @@ class GradientTape:
         """The Jacobian of each `target[i]` by `source[i]`, stacked. Rows must not depend on each other."""
         wants_zeros(unconnected_gradients)  # as in TensorFlow, either choice gives zeros
         at_once = parallel_iterations if experimental_use_pfor else 1
-        with self._use() as recording:
-            return jacobian.batch_jacobian(recording, target, source, at_once)
+        return jacobian.batch_jacobian(self._use(), target, source, at_once)

@@ -16,6 +16,7 @@ from headrace.core.spec import TensorSpec
 from headrace.core.static import static_value
 from headrace.core.tensor import Tensor
 from headrace.ops import arithmetic, control_flow, creation, joining, reductions, shapes
+from headrace.transforms import loops
 from headrace.transforms.backprop import Cotangent, pull_back
 from headrace.transforms.batching import RULES
 from headrace.transforms.rows import Rows, Unbatchable
@@ -29,8 +30,8 @@ def _trace(fn: RowFunction, operands: Sequence[Rows]) -> tuple[Graph, list[Rows]
     graph = Graph("row", outer=context.graph)
     with graph.as_default():
         arguments = [
-            graph.parameter(tensor.dtype, tensor._shape and tensor._shape[1:]) if varies else tensor
-            for tensor, varies in operands
+            graph.parameter(each.tensor.dtype, each.row_shape) if each.varies else each.tensor
+            for each in operands
         ]
         results = fn(*arguments)
         graph.finish([convert_to_tensor(result) for result in results if result is not None])
@@ -116,8 +117,6 @@ class Vectorizer:
     def loop(self, graph: Graph, inputs: Sequence[Rows]) -> list[Tensor]:
         """Run a graph on one row after another."""
 
-        from headrace.transforms import loops
-
         def step(elements: list[Tensor]) -> list[Tensor]:
             rows = iter(elements[1:])
             return [elements[0], *graph.replay([next(rows) if varies else t for t, varies in inputs])]
@@ -173,6 +172,8 @@ class Vectorizer:
                 results = RULES[op.name](op, self.size, *operands, **attrs)
                 return [each if isinstance(each, Rows) else Rows(each, True) for each in op.as_list(results)]
             if body is not None and not _is_stateful(op):
+                if op.shape_rule is not None and not all(is_static(each.row_shape) for each in operands):
+                    raise NotKnown  # such a body is written for the compiler, which knows all shapes
                 graph, inputs, _ = _trace(lambda *row: op.as_list(body(*row, **attrs)), operands)
                 return self.replay(graph, inputs)
         except NotKnown:
