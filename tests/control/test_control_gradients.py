@@ -278,3 +278,22 @@ def test_a_loop_keeps_only_what_varies():
     body = next(node for node in graph.nodes if node.type == "While").attrs["body"]
     kept = [node.inputs[1].op.type for node in body.nodes if node.type == "TensorListPushBack"]
     assert sorted(kept) == ["Mul", "Tanh"]
+
+
+@same_as_tensorflow
+def test_what_feeds_only_unused_results_gets_zeros(tf):
+    a, b, c = (tf.Variable(1.0) for _ in range(3))
+    results = lambda: (a * 2, b * 2, tf.stop_gradient(c * 2))
+    step = lambda i, s: (s[0] * a, s[1] * b, s[2] * tf.stop_gradient(c * 1))
+
+    def slopes(function):
+        with tf.GradientTape() as tape:
+            y = function()[0]
+        return tape.gradient(y, [a, b, c])
+
+    functions = [
+        traced(tf, results),
+        lambda: tf.cond(a > 0, results, results),
+        lambda: repeat(tf, 2, step, (1.0, 1.0, 1.0)),
+    ]
+    return [[traced(tf, lambda: slopes(f))(), slopes(traced(tf, f))] for f in functions]

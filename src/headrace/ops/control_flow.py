@@ -461,7 +461,8 @@ def _trace_loop(cond: Any, body: Any, values: Any, invariants: Any, limit: Tenso
         return goes_on if limit is None else comparison.logical_and(tensors[-1] < limit, goes_on)
 
     def step(tensors: list[Tensor]) -> list[Tensor]:
-        before, results = _assemble(likes, tensors), []
+        before = _assemble(likes, tensors)
+        results: list[Tensor] = []
         for position, after in enumerate(_step(body, nest.pack_sequence_as(values, before))):
             inputs = tensors[len(results) :][: len(plans[position][1])]
             results += _checked_parts(before[position], inputs, after, position)
@@ -490,7 +491,7 @@ def group(*inputs: Any, **kwargs: Any) -> Node | None:
 
 
 def control_dependencies(control_inputs: Any) -> contextlib.AbstractContextManager[None]:
-    """A block that runs after `control_inputs`, as every block does. Eagerly, functions among them are called."""
+    """A block that follows `control_inputs`, as any block does. Eagerly, functions among them are called."""
     for each in control_inputs or ():
         if context.graph is None and callable(each):
             each()

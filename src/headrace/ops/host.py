@@ -218,7 +218,7 @@ def _print_shape(text: Tensor, output_stream: str, end: str) -> None:
 
 @PrintV2.kernel
 def _print_kernel(text: Array, output_stream: str, end: str) -> None:
-    line = text[()].decode(errors="backslashreplace") + end
+    line = text.item().decode(errors="backslashreplace") + end
     if output_stream.startswith("file://"):
         with open(output_stream.removeprefix("file://"), "a", encoding="utf-8") as file:
             file.write(line)

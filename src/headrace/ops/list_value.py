@@ -19,7 +19,7 @@ os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_i
 
 
 class TensorList:
-    """An immutable list of arrays of one dtype. An element that is None was never written, and reads as zeros.
+    """An immutable list of arrays of one dtype. None is an unwritten element, and reads as zeros.
 
     A changed copy costs O(1): all versions of a list share one Python list. The version last used holds
     it, and each other one holds its difference from a neighbour, which is applied when it is used again.
@@ -90,14 +90,14 @@ class TensorList:
         return TensorList(items, self.element_shape, self.dtype, self.capacity)
 
     def zero_element(self, shape: Shape) -> Array:
-        """What an unwritten element reads as. Its shape follows from `shape`, ours and the other elements'."""
+        """What an unwritten element reads as. `shape` and the other elements help to give its shape."""
         shape = agreed_shape(self.element_shape, shape)
         if not is_static(shape):
             for item in self.items():
                 shape = shape if item is None else agreed_shape(shape, item.shape)
         if not is_static(shape):
             raise Invalid(
-                f"an unwritten element reads as zeros, but its shape is only known to be {TensorShape(shape)}. "
+                f"an unwritten element cannot read as zeros of the partial shape {TensorShape(shape)}. "
                 "Write it first, or pass a full `element_shape`."
             )
         return _zeros(shape, self.dtype)
@@ -105,7 +105,7 @@ class TensorList:
     def zeros_like(self) -> TensorList:
         """A list of zeros in the shapes of these elements."""
         if self.dtype is dtypes.variant:
-            return self.with_items(None if x is None else boxed(x[()].zeros_like()) for x in self.items())
+            return self.with_items(None if x is None else boxed(x.item().zeros_like()) for x in self.items())
         if is_static(self.element_shape):
             return self.with_items([None] * self._length)
         return self.with_items(None if x is None else _zeros(x.shape, self.dtype) for x in self.items())

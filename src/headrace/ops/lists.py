@@ -86,7 +86,8 @@ TensorListScatterV2 = _op(
     "num_elements: int32) -> output_handle: variant"
 )
 TensorListSplit = _op(
-    "TensorListSplit(tensor: element_dtype, element_shape: shape_type, lengths: int64) -> output_handle: variant"
+    "TensorListSplit(tensor: element_dtype, element_shape: shape_type, lengths: int64)"
+    " -> output_handle: variant"
 )
 TensorListConcatV2 = _op(
     "TensorListConcatV2(input_handle: variant, element_shape: shape_type, leading_dims: int64)"
@@ -187,9 +188,8 @@ def _same_length_as(handle: Tensor) -> Tensor:
     while not isinstance(handle, EagerTensor):
         node, index = handle.op, handle.value_index
         earlier: Tensor | None = None
-        if node.type in ("Identity", "StopGradient", "ZerosLike"):
-            earlier = node.inputs[0]
-        elif node.op is TensorListSetItem and not node.attrs["resize_if_index_out_of_bounds"]:
+        writes_within = node.op is TensorListSetItem and not node.attrs["resize_if_index_out_of_bounds"]
+        if writes_within or node.type in ("Identity", "StopGradient", "ZerosLike"):
             earlier = node.inputs[0]
         elif node.type == "Placeholder":
             earlier = next((out for out, inside in node.graph.captures.values() if inside is handle), None)
@@ -263,7 +263,7 @@ def _stack_shape(handle: Tensor, element_shape: Tensor, element_dtype: DType, nu
 
 @TensorListStack.kernel
 def _stack_kernel(handle: Array, element_shape: Array, element_dtype: DType, num_elements: int) -> Array:
-    source = handle[()]
+    source = handle.item()
     if num_elements not in (-1, len(source)):
         raise Invalid(f"the list should have {num_elements} elements, but has {len(source)}.")
     return _stack(source, source.items(), decode_shape(element_shape))
@@ -281,9 +281,10 @@ def _get_shape(handle: Tensor, index: Tensor, element_shape: Tensor, element_dty
 
 @TensorListGetItem.kernel
 def _get_kernel(handle: Array, index: Array, element_shape: Array, element_dtype: DType) -> Array:
-    item = handle[()].item(_scalar(index, "index"))
+    source = handle.item()
+    item = source.item(_scalar(index, "index"))
     if item is None:
-        return handle[()].zero_element(decode_shape(element_shape))
+        return source.zero_element(decode_shape(element_shape))
     agreed_shape(item.shape, decode_shape(element_shape))
     return item
 
@@ -309,7 +310,7 @@ def _set_shape(handle: Tensor, index: Tensor, item: Tensor, **attrs: bool) -> Sh
 
 @TensorListSetItem.kernel
 def _set_kernel(handle: Array, index: Array, item: Array, resize_if_index_out_of_bounds: bool) -> Array:
-    source, position = handle[()], _scalar(index, "index")
+    source, position = handle.item(), _scalar(index, "index")
     if position < 0 or not resize_if_index_out_of_bounds:
         source.require_index(position)
     return boxed(source.changed(position, item, max(len(source), position + 1)))
@@ -335,7 +336,7 @@ def _push_shape(handle: Tensor, item: Tensor) -> Shape | Handle:
 
 @TensorListPushBack.kernel
 def _push_kernel(handle: Array, item: Array) -> Array:
-    source = handle[()]
+    source = handle.item()
     if len(source) == source.capacity:
         raise Invalid(f"the list is full, at {source.capacity} elements.")
     return boxed(source.changed(len(source), item, len(source) + 1))
@@ -355,7 +356,7 @@ def _pop_shapes(handle: Tensor, element_shape: Tensor, element_dtype: DType) -> 
 
 @TensorListPopBack.kernel
 def _pop_kernel(handle: Array, element_shape: Array, element_dtype: DType) -> list[Array]:
-    source = handle[()]
+    source = handle.item()
     if not len(source):
         raise Invalid("the list is empty, so nothing can be taken from it.")
     last = len(source) - 1
@@ -372,7 +373,7 @@ def _pop_gradient(call: Call, *cotangents: Tensor | None) -> list[Tensor]:
 
 
 TensorListLength.shape(lambda handle: ())
-TensorListLength.kernel(lambda handle: len(handle[()]))
+TensorListLength.kernel(lambda handle: len(handle.item()))
 TensorListLength.known(static_length)
 
 
@@ -384,7 +385,7 @@ def _element_shape_shape(handle: Tensor, shape_type: DType) -> Shape:
 
 @TensorListElementShape.kernel
 def _element_shape_kernel(handle: Array, shape_type: DType) -> Any:
-    shape = handle[()].element_shape
+    shape = handle.item().element_shape
     return -1 if shape is None else [-1 if size is None else size for size in shape]
 
 
@@ -393,7 +394,7 @@ TensorListResize.shape(lambda handle, size: shape_or_handle(handle))
 
 @TensorListResize.kernel
 def _resize_kernel(handle: Array, size: Array) -> Array:
-    source, length = handle[()], _size(size)
+    source, length = handle.item(), _size(size)
     if length == len(source):
         return handle
     if length == len(source) - 1:  # the gradient of appending
@@ -419,7 +420,7 @@ def _gather_shape(handle: Tensor, indices: Tensor, element_shape: Tensor, elemen
 
 @TensorListGather.kernel
 def _gather_kernel(handle: Array, indices: Array, element_shape: Array, element_dtype: DType) -> Array:
-    source = handle[()]
+    source = handle.item()
     return _stack(source, [source.item(index) for index in indices.tolist()], decode_shape(element_shape))
 
 
@@ -442,7 +443,7 @@ def _scatter_shape(handle: Tensor, tensor: Tensor, indices: Tensor) -> Shape | H
 
 @TensorListScatterIntoExistingList.kernel
 def _scatter_kernel(handle: Array, tensor: Array, indices: Array) -> Array:
-    result = handle[()]
+    result = handle.item()
     for index, row in zip(indices, _rows(tensor)):
         result = _set_kernel(boxed(result), index, row, True)[()]
     return boxed(result)
@@ -513,7 +514,8 @@ def _concat_shapes(
 
 @TensorListConcatV2.kernel
 def _concat_kernel(handle: Array, element_shape: Array, leading: Array, element_dtype: DType) -> list[Any]:
-    source, items = handle[()], handle[()].items()
+    source = handle.item()
+    items = source.items()
     element = agreed_shape(source.element_shape, decode_shape(element_shape))
     for item in items:
         element = element if item is None else agreed_shape(element, _any_length(item.shape))

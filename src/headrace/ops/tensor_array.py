@@ -67,6 +67,8 @@ class TensorArray(CompositeTensor):
             self._flow = flow
             if flow.handle_data is not None and compatible(self._element_shape, flow.handle_data.shape):
                 self._element_shape = merge(self._element_shape, flow.handle_data.shape)
+            elif isinstance(flow, SymbolicTensor):
+                flow.handle_data = Handle(self._element_shape, self._dtype)
         else:
             raise TypeError(f"TensorArray: `flow` must be the `flow` of another one, not {flow!r}.")
 
@@ -203,6 +205,7 @@ class TensorArray(CompositeTensor):
                 "TensorArray.scatter: an index is past the end. To grow the array, pass dynamic_size=True."
             )
             assertions.Assert(lists.TensorListLength(flow) <= self.size(), problem)
+            flow = lists.TensorListResize(flow, self.size())  # keeps the length static
         return self._holding(flow, shape)
 
     def split(self, value: Any, lengths: Any, name: str | None = None) -> TensorArray:
@@ -263,8 +266,8 @@ class _EagerTensorArray(TensorArray):
             return element
         if not is_static(self._element_shape):
             raise ValueError(
-                f"Element {index} of this TensorArray was not written, and cannot read as zeros, as its shape is "
-                f"only known to be {self.element_shape}. Write it first, or pass a full `element_shape`."
+                f"Element {index} of this TensorArray was not written, and cannot read as zeros of the "
+                f"partial shape {self.element_shape}. Write it first, or pass a full `element_shape`."
             )
         return creation.zeros(self._element_shape, self._dtype)
 
@@ -283,7 +286,7 @@ class _EagerTensorArray(TensorArray):
     def read(self, index: Any, name: str | None = None) -> Tensor:
         position = _position(index)
         if position in self._cleared:
-            problem = f"element {position} was cleared when it was read. To read again, pass clear_after_read=False."
+            problem = f"element {position} was read already. To read twice, pass clear_after_read=False."
             raise _failure(errors.InvalidArgumentError, problem)
         element = self._element(position)
         if self._clear_after_read:

@@ -31,7 +31,14 @@ from headrace.ops.control_flow import (
 from headrace.ops.host import EagerPyFunc
 from headrace.transforms import loop_gradient  # noqa: F401  (registers the gradient of While)
 from headrace.transforms.backprop import Cotangent, Recording, graph_gradients, variable_of, zeros_for
-from headrace.transforms.residuals import BackwardGraph, add_output, carries_gradient, copy_graph
+from headrace.transforms.residuals import (
+    BackwardGraph,
+    add_output,
+    carries_gradient,
+    copy_graph,
+    output_sources,
+    zeros_if_missing,
+)
 
 Runner = Callable[[Sequence[Tensor]], list[Tensor]]
 Mask = tuple[bool, ...]
@@ -57,7 +64,7 @@ class Split(NamedTuple):
 
 
 def _split_all(graphs: Sequence[Graph], given: Mask, needs: Mask) -> list[Split]:
-    """Split graphs of which one runs, for cotangents of the outputs in `given` and to the inputs in `needs`."""
+    """Split graphs of which one runs, to go from the outputs in `given` to the inputs in `needs`."""
     forwards = [copy_graph(graph) for graph in graphs]
     splits = []
     for forward in forwards:
@@ -67,6 +74,10 @@ def _split_all(graphs: Sequence[Graph], given: Mask, needs: Mask) -> list[Split]
             sources = [tensor for tensor, needed in zip(forward.parameters, needs) if needed]
             wanted = iter(graph_gradients(forward, outputs, [*map(backward.cotangent_for, outputs)], sources))
             found = [next(wanted) if needed else None for needed in needs]
+            unused = [slots for slots, present in zip(output_sources(forward), given) if not present]
+            for slot in sorted(set().union(*unused)):
+                if needs[slot]:
+                    found[slot] = zeros_if_missing(found[slot], forward.parameters[slot])
             backward.finish([convert_to_tensor(t) for t in nest.flatten(found, True) if t is not None])
         splits.append(Split(forward, backward, found, _expose(backward.captured, forward, forwards)))
     return splits

@@ -23,7 +23,9 @@ from headrace.transforms.residuals import (
     carries_gradient,
     copy_graph,
     cotangent_type,
+    output_sources,
     position_of,
+    zeros_if_missing,
 )
 
 # Ops that only pick from their inputs, so that running them again is cheaper than keeping their results.
@@ -95,7 +97,8 @@ class _ForwardLoop:
         """The list of the values that a tensor of the body had."""
         for slot, (initial, result) in enumerate(zip(self.node.inputs, self.body.outputs)):
             if initial.op.op is lists.EmptyTensorList and result.op.op is lists.TensorListPushBack:
-                if result.op.inputs[0] is self.body.parameters[slot] and result.op.inputs[1] is tensor:
+                earlier, pushed = result.op.inputs
+                if earlier is self.body.parameters[slot] and pushed is tensor:
                     return self.node.outputs[slot]
         with self._placing(0):
             empty = lists.EmptyTensorList(lists.encode_shape(tensor._shape), -1, element_dtype=tensor.dtype)
@@ -200,12 +203,7 @@ class _Residuals:
 
 def _slots_between(body: Graph, starts: set[int], ends: set[int]) -> set[int]:
     """The loop variables on a differentiable path, over any number of iterations, from `starts` to `ends`."""
-    sources = {id(t): {slot} for slot, t in enumerate(body.parameters) if carries_gradient(t)}
-    for node in body.nodes:
-        if node.op.differentiable and node.inputs:
-            found = set().union(*(sources.get(id(tensor), ()) for tensor in node.inputs))
-            sources.update({id(tensor): found for tensor in node.outputs if carries_gradient(tensor)})
-    edges = [(start, end) for end, tensor in enumerate(body.outputs) for start in sources.get(id(tensor), ())]
+    edges = [(start, end) for end, sources in enumerate(output_sources(body)) for start in sources]
     return _closure(starts, edges) & _closure(ends, [(end, start) for start, end in edges])
 
 
@@ -238,6 +236,14 @@ def _backward_body(loop: _ForwardLoop, carried: list[int], summed: list[int]) ->
 
 @While.gradient
 def _while_gradient(call: Call, *cotangents: Cotangent) -> list[Cotangent]:
+    found = _run_backward(call, cotangents)
+    return [
+        zeros_if_missing(each, t) if needed else None
+        for each, t, needed in zip(found, call.inputs, call.needs)
+    ]
+
+
+def _run_backward(call: Call, cotangents: Sequence[Cotangent]) -> list[Cotangent]:
     loop = _ForwardLoop(call)
     starts = {slot for slot, needed in enumerate(call.needs) if needed}
     ends = {slot for slot, cotangent in enumerate(cotangents) if cotangent is not None}

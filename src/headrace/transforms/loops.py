@@ -132,7 +132,7 @@ def scan(
     reverse: bool = False,
     name: str | None = None,
 ) -> Any:
-    """Each state of `state = fn(state, row)`, stacked. Without `initializer`, the first row is the first state."""
+    """Each `state = fn(state, row)`, stacked. Without `initializer`, the first state is the first row."""
     rows, hint = _Rows("tf.scan", fn, elems), "It must match `initializer`, or else a row of `elems`."
     start, used = _first_state(rows, initializer, reverse)
     arrays = [

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from headrace.core import dtypes
@@ -13,7 +13,7 @@ from headrace.core.op import Op
 from headrace.core.shape import Shape, is_static
 from headrace.core.tensor import Handle, SymbolicTensor, Tensor
 from headrace.ops import arithmetic, creation, lists, scatter, shapes, slicing
-from headrace.transforms.backprop import DIFFERENTIABLE, Cotangent, add_cotangents
+from headrace.transforms.backprop import DIFFERENTIABLE, Cotangent, add_cotangents, zeros_for
 
 
 def copy_graph(graph: Graph) -> Graph:
@@ -47,6 +47,33 @@ def carries_gradient(tensor: Tensor) -> bool:
     if held is None:
         return tensor.dtype in DIFFERENTIABLE and tensor.dtype is not dtypes.resource
     return held.dtype in DIFFERENTIABLE
+
+
+def output_sources(graph: Graph) -> list[set[int]]:
+    """For each output, the positions of the inputs that a gradient might flow back to."""
+    sources = {id(tensor): {slot} for slot, tensor in enumerate(graph.inputs) if carries_gradient(tensor)}
+    for node in graph.nodes:
+        for output, slots in zip(node.outputs, _operand_slots(node)):
+            if carries_gradient(output):
+                sources[id(output)] = set().union(*(sources.get(id(node.inputs[slot]), ()) for slot in slots))
+    return [sources.get(id(tensor), set()) for tensor in graph.outputs]
+
+
+def _operand_slots(node: Node) -> Sequence[Iterable[int]]:
+    """For each output of a node, the positions of the operands that a gradient might flow back to."""
+    if not node.op.differentiable:
+        return []
+    if node.type not in ("PartitionedCall", "If", "Case"):
+        return [range(len(node.inputs))] * len(node.outputs)
+    first = len(node.inputs) - len(node.subgraphs[0].inputs)  # a branch does not get the selector
+    by_output = zip(*map(output_sources, node.subgraphs))
+    return [[first + slot for slot in set().union(*by_branch)] for by_branch in by_output]
+
+
+def zeros_if_missing(cotangent: Cotangent, tensor: Tensor) -> Cotangent:
+    """As in TensorFlow, an input that only feeds results without a cotangent gets zeros rather than None."""
+    is_missing = cotangent is None and tensor.dtype is not dtypes.variant and carries_gradient(tensor)
+    return zeros_for(tensor) if is_missing else cotangent
 
 
 def position_of(tensor: Tensor, tensors: Sequence[Tensor]) -> int | None:
