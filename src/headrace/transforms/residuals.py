@@ -61,7 +61,7 @@ def output_sources(graph: Graph) -> list[set[int]]:
 
 def _operand_slots(node: Node) -> Sequence[Iterable[int]]:
     """For each output of a node, the positions of the operands that a gradient might flow back to."""
-    if not node.op.differentiable:
+    if not node.op.differentiable or not node.inputs:
         return []
     if node.type not in ("PartitionedCall", "If", "Case"):
         return [range(len(node.inputs))] * len(node.outputs)
