@@ -1,17 +1,101 @@
-"""Runs a graph on eager tensors."""
+"""Runs a graph on eager tensors: compiled for each set of shapes that it meets, or interpreted if it is tiny."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+import operator
+from collections.abc import Callable, Hashable, Sequence
+from typing import TYPE_CHECKING, Any
 
-from headrace.core.graph import Graph
-from headrace.core.tensor import Tensor
+from headrace.compiler.options import compile_policy, disabled_passes
+from headrace.core import dtypes
+from headrace.core.graph import Const, Graph, Node
+from headrace.core.shape import is_static
+from headrace.core.tensor import EagerTensor, Tensor
+
+if TYPE_CHECKING:
+    from headrace.compiler.cpu.runner import Runner
+
+_MOST_PLANS = 64  # for one graph; the least recently made goes first
+# Up to these, a call costs about as much interpreted, and compiling would never be repaid.
+_FEW_OPS, _FEW_ELEMENTS = 3, 4096
+
+Run = Callable[[Sequence[Tensor]], list[Tensor]]
+_shape_of = operator.attrgetter("_storage.shape")
 
 
 class Executable:
+    """Call it with an eager tensor for each of `graph.inputs`, while no tape is listening."""
+
     def __init__(self, graph: Graph) -> None:
-        self.graph, self.nodes, self.captured = graph, graph.live_nodes(), graph.captured
+        self.graph, self._nodes = graph, graph.live_nodes()
+        self._policy, self._disabled = compile_policy(), disabled_passes()
+        inputs = graph.inputs
+        self._varying = [position for position, tensor in enumerate(inputs) if not is_static(tensor._shape)]
+        self._handles = [
+            position for position, tensor in enumerate(inputs) if tensor.dtype is dtypes.resource
+        ]
+        self._passes_handles = any(tensor.dtype is dtypes.resource for tensor in graph.parameters)
+        self._runs: dict[Hashable, Run] = {}
 
     def __call__(self, arguments: Sequence[Tensor]) -> list[Tensor]:
-        """The graph's outputs for eager `arguments`, one for each of `graph.inputs`. No tape may be listening."""
-        return self.graph.replay(arguments, self.nodes)
+        key: Any = (
+            tuple([_shape_of(arguments[position]) for position in self._varying]) if self._varying else None
+        )
+        if self._passes_handles:
+            key = key, self._aliases(arguments)
+        run = self._runs.get(key)
+        if run is None:
+            run = self._runs[key] = self._prepare(arguments)
+            if len(self._runs) > _MOST_PLANS:
+                self._runs.pop(list(self._runs)[0], None)
+        return run(arguments)
+
+    def _aliases(self, arguments: Sequence[Tensor]) -> Hashable:
+        """Which of the handles are one variable, and what each holds."""
+        first: dict[int, int] = {}
+        handles = [(position, arguments[position]) for position in self._handles]
+        return tuple(
+            (first.setdefault(id(handle._storage[()]), position), (handle.handle_data or ())[:2])
+            for position, handle in handles
+        )
+
+    def _prepare(self, arguments: Sequence[Tensor]) -> Run:
+        if self.interprets(arguments):
+            return _Interpreter(self.graph, self._nodes)
+        runner = self.compile(arguments)
+        if self._passes_handles:
+            return lambda arguments: runner(arguments, runner.cells(arguments))
+        cells = runner.cells(arguments)
+        return lambda arguments: runner(arguments, cells)
+
+    def interprets(self, arguments: Sequence[Tensor]) -> bool:
+        if self._policy != "auto":
+            return self._policy == "never"
+        nodes = [node for node in self._nodes if node.op is not Const]
+        if len(nodes) > _FEW_OPS or any(node.subgraphs for node in nodes):
+            return False
+        shapes = [_shape_of(tensor) for tensor in arguments] + [
+            t._shape for node in nodes for t in node.outputs
+        ]
+        return all(math.prod(shape) <= _FEW_ELEMENTS for shape in shapes if is_static(shape))
+
+    def compile(self, arguments: Sequence[Tensor]) -> Runner:
+        from headrace.compiler.cpu.runner import Runner
+        from headrace.compiler.cpu.target import current_target
+        from headrace.compiler.plan import make_plan
+
+        target = current_target()
+        plan = make_plan(self.graph, arguments, target.native_dtypes, self._disabled)
+        return Runner(plan, target, threaded="threads" not in self._disabled)
+
+
+class _Interpreter:
+    """Runs a graph with eager kernels. It is also the oracle for compiled code."""
+
+    def __init__(self, graph: Graph, nodes: list[Node]) -> None:
+        self.graph, self.nodes = graph, nodes
+
+    def __call__(self, arguments: Sequence[Tensor]) -> list[Tensor]:
+        # Tapes tell tensors apart by identity, so an output is never the argument itself.
+        return [EagerTensor(t._storage, t.dtype) for t in self.graph.replay(arguments, self.nodes)]

@@ -116,7 +116,7 @@ class EagerTensor(Tensor):
         return view
 
     def __bool__(self) -> bool:
-        return bool(self._storage)
+        return bool(self._storage.size and self._storage)
 
     def __int__(self) -> int:
         return int(self._storage)
@@ -145,7 +145,7 @@ class EagerTensor(Tensor):
         if not self.dtype.is_numpy_compatible:
             return f"<{type(self._storage[()]).__name__}>"
         value = self.numpy()
-        text = str(value) if isinstance(value, np.generic) else render(value)
+        text = render(value.item() if render is repr and isinstance(value, np.generic) else value)
         return "\n" + text if "\n" in text else text
 
     def __repr__(self) -> str:

@@ -1,0 +1,1 @@
+"""The CPU back end: kernels written as LLVM IR, and the native code that runs a plan."""

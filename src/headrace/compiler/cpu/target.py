@@ -1,0 +1,69 @@
+"""The processor that code is generated for."""
+
+from __future__ import annotations
+
+import functools
+import math
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from headrace.core import dtypes
+from headrace.core.context import settings
+
+_AVX2 = "+avx,+avx2,+fma,+f16c,+bmi,+bmi2"
+
+
+class Target(NamedTuple):
+    triple: str
+    cpu: str
+    features: str
+    vector_bytes: int
+    registers: int  # vector registers
+    threads: int
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+    @property
+    def has_fma(self) -> bool:
+        return not self.is_x86 or "+fma" in self.features.split(",")
+
+    @property
+    def native_dtypes(self) -> frozenset[dtypes.DType]:
+        converts_halves = not self.is_x86 or "+f16c" in self.features.split(",")
+        return (dtypes.REAL | dtypes.BOOL) - (set() if converts_halves else {dtypes.float16})
+
+
+def current_target() -> Target:
+    """This machine, narrowed by HEADRACE_ISA=avx2 if that is set."""
+    return _target(os.environ.get("HEADRACE_ISA", ""), settings.threads or _usable_cores())
+
+
+@functools.cache
+def _target(isa: str, threads: int) -> Target:
+    import llvmlite.binding as llvm
+
+    triple, cpu, features = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
+    if isa == "avx2" and features.get("avx2"):
+        return Target(triple, "haswell", _AVX2, 32, 16, threads)
+    if isa:
+        raise ValueError(f"HEADRACE_ISA is {isa!r}. It may only be avx2, on a processor that has AVX2.")
+    if features.get("avx512f"):
+        width, registers = 64, 32
+    elif features.get("avx"):
+        width, registers = 32, 16
+    else:
+        width, registers = 16, 16 if triple.startswith("x86_64") else 32
+    return Target(triple, cpu, features.flatten(), width, registers, threads)
+
+
+@functools.cache
+def _usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    try:
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return min(cores, math.ceil(int(quota) / int(period)))
+    except (OSError, ValueError):  # no control group, or one whose quota is "max"
+        return cores

@@ -1,0 +1,77 @@
+"""Describes a plan in words."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+
+from headrace.compiler.cpu.runner import Runner
+from headrace.compiler.ir import Origin
+from headrace.compiler.kernel import Kernel
+from headrace.compiler.steps import Step
+
+
+def describe(name: str, runner: Runner) -> str:
+    steps = runner.plan.steps
+    kernels = [step for step in steps if step.kind == "kernel"]
+    exits = [step for step in runner.python_steps.values() if step.kind == "copy" or step.detail[0].reason]
+    lines = [
+        f"{name}: {len(kernels)} kernels, an arena of {runner.plan.arena_bytes:,} bytes, "
+        f"{len(exits)} steps that leave native code"
+    ]
+    lines += _step_lines(runner)
+    return "\n".join(lines)
+
+
+def _step_lines(runner: Runner) -> list[str]:
+    steps, lines = runner.plan.steps, []
+    open_blocks: list[Step] = []  # the label at which each ends
+    loop_heads = {
+        step.detail
+        for position, step in enumerate(steps)
+        if step.kind == "jump" and step.detail in steps[:position]
+    }
+    for previous, step in zip([None, *steps], steps, strict=False):
+        indent = "  " * (1 + len(open_blocks))
+        if step.kind == "unless":
+            lines.append(indent + ("loop:" if previous in loop_heads else "if:"))
+            open_blocks.append(step.detail)
+        elif step.kind == "jump" and step.detail not in loop_heads:
+            open_blocks[-1] = step.detail
+            lines.append(indent[2:] + "else:")
+        elif step.kind == "label" and open_blocks and step is open_blocks[-1]:
+            open_blocks.pop()
+            if lines[-1].strip() == "else:":
+                lines.pop()
+        elif step.kind in ("kernel", "copy", "host"):
+            lines.append(indent + describe_step(step, runner))
+    return lines
+
+
+def describe_step(step: Step, runner: Runner) -> str:
+    if step.kind == "host":
+        reason = step.detail[0].reason
+        return f"PYTHON {_ops(step.origins)}: {reason}" if reason else f"raise from {_ops(step.origins)}"
+    if step.kind == "copy" and step.writes[0].boxed:
+        return "PYTHON moves a value that it holds"
+    threads = f" on {runner.threads} threads" if runner.is_shared(step) else ""
+    if step.kind == "copy":
+        return f"copy {step.writes[0].nbytes:,} bytes{threads}"
+    return f"{_loops(step.detail)}{threads}: {_ops(step.origins)}"
+
+
+def _loops(kernel: Kernel) -> str:
+    """Such as `product [128, 512] over [784]`."""
+    kinds = {store.kind for store in kernel.stores}
+    kind = "product" if kernel.dot else next((each for each in ("reduce", "scan") if each in kinds), "map")
+    kept, reduced = (
+        [axis.extent for axis in kernel.axes if axis.reduced is wanted] for wanted in (False, True)
+    )
+    return f"{kind} {kept}" + (f" over {reduced}" if reduced else "")
+
+
+def _ops(origins: tuple[Origin, ...]) -> str:
+    counts = Counter(origin.op for origin in origins)
+    names = ", ".join(name if count == 1 else f"{name} x{count}" for name, count in counts.items())
+    source = origins[0].source
+    return f"{names} ({os.path.basename(source.file)}:{source.line})" if source else names

@@ -1,0 +1,276 @@
+"""Lowerings of matmul, convolution and sliding windows. Each product becomes one strided contraction."""
+
+from __future__ import annotations
+
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from headrace.compiler.index import Axis, Domain, Window, compose
+from headrace.compiler.ir import Dot, Value
+from headrace.compiler.lower.reductions import block_length, reduce
+from headrace.compiler.lower.rules import Site, lowering
+from headrace.compiler.lower.shaped import Shaped
+from headrace.core import dtypes
+
+Ints = Sequence[int]
+Pads = Sequence[Sequence[int]]
+
+_MOST_TERMS = 1024  # in one pass: a panel of the right operand then stays in the second-level cache
+_FEW_RESULTS = 1 << 15  # up to here, partial sums side by side cost little and can go to different threads
+
+
+class Operand(NamedTuple):
+    """An array, with its stride along each axis of the results and then of the terms."""
+
+    array: Shaped
+    strides: Ints
+    offset: int = 0
+
+
+def contract(left: Operand, right: Operand, results: Ints, terms: Ints) -> Shaped:
+    """For each of `results`, the sum over `terms` of left times right."""
+    dtype = left.array.dtype
+    if not math.prod(results) * math.prod(terms):
+        return Shaped.full(left.array.program, results, 0, dtype)
+    left, right = (operand._replace(array=operand.array.widened()) for operand in (left, right))
+    return _in_blocks(left, right, list(results), list(terms)).cast(dtype)
+
+
+def _in_blocks(left: Operand, right: Operand, results: list[int], terms: list[int]) -> Shaped:
+    count, outputs = math.prod(terms), math.prod(results)
+    few = outputs <= _FEW_RESULTS
+    most = _MOST_TERMS // 2 if few and count >= 4 * math.sqrt(outputs) else _MOST_TERMS
+    if count <= most or not _suits_tiles(left, right, results):
+        return _one_pass(left, right, results, terms)
+    cut = next(axis for axis, extent in enumerate(terms) if extent > 1)
+    at = len(results) + cut
+    block = block_length(terms[cut], max(most * terms[cut] // count, 1))
+    blocks, rest = divmod(terms[cut], block)
+
+    def part(start: int, length: int) -> Shaped:
+        a, b = (each._replace(offset=each.offset + start * each.strides[at]) for each in (left, right))
+        return _in_blocks(a, b, results, [*terms[:cut], length, *terms[cut + 1 :]])
+
+    if few or blocks > 16:
+        a, b = (each._replace(strides=[each.strides[at] * block, *each.strides]) for each in (left, right))
+        total = reduce(
+            _in_blocks(a, b, [blocks, *results], [*terms[:cut], block, *terms[cut + 1 :]]), "add", [0]
+        )
+    else:
+        total = part(0, block)
+        for number in range(1, blocks):
+            total = total.apply("copy") + part(number * block, block)
+    return total + part(blocks * block, rest) if rest else total
+
+
+def _suits_tiles(left: Operand, right: Operand, results: Ints) -> bool:
+    last = len(results) - 1
+    return (
+        left.array.dtype.is_floating
+        and results[last] > 1
+        and not left.strides[last]
+        and right.strides[last] == 1
+    )
+
+
+def _one_pass(left: Operand, right: Operand, results: list[int], terms: list[int]) -> Shaped:
+    count, program = math.prod(terms), left.array.program
+    if count > 1 and _suits_tiles(left, right, results):
+        lefts, rights = (_readings(operand, [*results, *terms]) for operand in (left, right))
+        rows = math.prod(extent for extent, stride in zip(results, right.strides, strict=False) if not stride)
+        for (b, b_window), (a, a_window) in itertools.product(rights, lefts):
+            dot = Dot(a_window, b_window, count)
+            if _tile_width(dot) >= min(results[-1], 16):
+                size = math.prod(results)
+                return left.array.like(program.pure("dot", (a, b), dot, size, a.dtype), results)
+            if rows == 1 and b_window.dims[-1][1] == 1:
+                break  # transposing a matrix would cost more than multiplying one vector by it
+    a_view, b_view = (x.array.strided([*results, *terms], x.strides, x.offset) for x in (left, right))
+    kept, summed = list(range(len(results))), list(range(len(results), a_view.rank))
+    if count > 1 and all(_runs_along_terms(view.value) for view in (a_view, b_view)):
+        return reduce(a_view * b_view, "add", summed)
+    product = a_view.transpose(summed + kept) * b_view.transpose(summed + kept)
+    return reduce(product, "add", range(len(terms)))
+
+
+def _runs_along_terms(value: Value) -> bool:
+    return value.op != "view" or value.attr.dims[-1][1] in (0, 1)
+
+
+def _readings(operand: Operand, extents: Ints) -> list[tuple[Value, Window]]:
+    """Ways to read an operand, best first: straight through a view, or from a copy of it."""
+    value, window = operand.array.value, Window.of(extents, operand.strides, operand.offset)
+    is_view = value.op == "view" and len(value.inputs) == 1
+    composed = compose(window, value.attr) if is_view else None
+    return [(value.inputs[0], composed), (value, window)] if composed else [(value, window)]
+
+
+def _tile_width(dot: Dot) -> int:
+    """How many neighbouring results share their left factors and have neighbouring right ones."""
+    domain = Domain([Axis(dot.left.size // dot.terms), Axis(dot.terms, reduced=True)])
+    a, b = domain.solve(lambda: [domain.through(window, domain.flat()) for window in dot[:2]])
+    last = max(number for number, axis in enumerate(domain.axes) if not axis.reduced)
+    usable = a.is_affine and b.is_affine and (a.stride(last), b.stride(last)) == (0, 1)
+    return domain.axes[last].extent if usable else 0
+
+
+@lowering("MatMul", "BatchMatMulV2")
+def _matmul(site: Site, a: Shaped, b: Shaped, **flags: bool) -> Shaped:
+    def swapped(x: Shaped, *names: str) -> Shaped:
+        wanted = any(flags.get(name) for name in names)
+        return x.transpose([*range(x.rank - 2), x.rank - 1, x.rank - 2]) if wanted else x
+
+    a, b = swapped(a, "transpose_a", "adj_x"), swapped(b, "transpose_b", "adj_y")
+    *batch, rows, columns = site.shape
+    *a_batch, a_row, a_term = a.broadcast_strides([*batch, *a.shape[-2:]])
+    *b_batch, b_term, b_column = b.broadcast_strides([*batch, *b.shape[-2:]])
+    left, right = Operand(a, [*a_batch, a_row, 0, a_term]), Operand(b, [*b_batch, 0, b_column, b_term])
+    return contract(left, right, [*batch, rows, columns], [a.shape[-1]])
+
+
+def _times(first: Ints, second: Ints) -> list[int]:
+    return [a * b for a, b in zip(first, second, strict=True)]
+
+
+def _convolve(x: Shaped, filters: Shaped, out: Ints, strides: Ints, dilations: Ints) -> Shaped:
+    """[batch, *padded, channels] with [*window, in, groups, out]; gives [batch, *out, groups * out]."""
+    *window, inputs, groups, outputs = filters.shape
+    batch_stride, *pixel, _ = x.strides
+    *tap, input_stride, _, _ = filters.strides
+    # With one output a group, as in a depthwise convolution, vectors run across the groups instead.
+    channels, x_strides, filter_strides = [groups, outputs], [inputs, 0], [outputs, 1]
+    if outputs == 1:
+        channels, x_strides, filter_strides = channels[:1], x_strides[:1], filter_strides[:1]
+    left = Operand(x, [batch_stride, *_times(pixel, strides), *x_strides, *_times(pixel, dilations), 1])
+    right = Operand(filters, [0] * (1 + len(out)) + [*filter_strides, *tap, input_stride])
+    result = contract(left, right, [x.shape[0], *out, *channels], [*window, inputs])
+    return result.reshape([x.shape[0], *out, groups * outputs])
+
+
+def _spatially_padded(x: Shaped, pads: Pads, fill: Any = 0) -> Shaped:
+    return x.pad([(0, 0), *pads, (0, 0)], fill)
+
+
+def _grouped(filters: Shaped, channels: int) -> Shaped:
+    groups = channels // filters.shape[-2]
+    return filters.reshape([*filters.shape[:-1], groups, filters.shape[-1] // groups])
+
+
+@lowering("_Conv")
+def _convolution(
+    site: Site, x: Shaped, filters: Shaped, strides: Ints, dilations: Ints, pads: Pads
+) -> Shaped:
+    if not (x.size and filters.size):
+        return Shaped.full(site.program, site.shape, 0, site.dtype)
+    padded = _spatially_padded(x, pads)
+    return _convolve(padded, _grouped(filters, x.shape[-1]), site.shape[1:-1], strides, dilations)
+
+
+@lowering("_ConvFilterGrad")
+def _filter_gradient(
+    site: Site, x: Shaped, dy: Shaped, strides: Ints, dilations: Ints, pads: Pads, shape: Ints
+) -> Shaped:
+    if not (x.size and dy.size):
+        return Shaped.full(site.program, shape, 0, site.dtype)
+    *window, inputs, outputs = shape
+    groups, padded = x.shape[-1] // inputs, _spatially_padded(x, pads)
+    batch_stride, *pixel, _ = padded.strides
+    left = Operand(padded, [*_times(pixel, dilations), 1, inputs, 0, batch_stride, *_times(pixel, strides)])
+    right = Operand(dy, [0] * (len(window) + 1) + [outputs // groups, 1, *dy.strides[:-1]])
+    return contract(left, right, [*window, inputs, groups, outputs // groups], dy.shape[:-1])
+
+
+class _Phase(NamedTuple):
+    """Along one axis, the input positions that are congruent modulo the stride, and the taps that reach them."""
+
+    start: int
+    count: int
+    taps: range  # last first
+    spacing: int  # of the taps, in output positions
+    before: int  # how far before output 0 the first position's window begins
+
+
+def _phases(extent: int, window: int, stride: int, dilation: int, pad: int) -> list[_Phase]:
+    common, phases = math.gcd(stride, dilation), []
+    for start in range(min(stride, extent)):
+        taps = [tap for tap in range(window) if (start + pad - tap * dilation) % stride == 0]
+        if taps:
+            reversed_taps = range(taps[-1], taps[0] - 1, -(stride // common))
+            before = (taps[-1] * dilation - start - pad) // stride
+            phases.append(
+                _Phase(start, len(range(start, extent, stride)), reversed_taps, dilation // common, before)
+            )
+    return phases
+
+
+@lowering("_ConvInputGrad")
+def _input_gradient(
+    site: Site, filters: Shaped, dy: Shaped, strides: Ints, dilations: Ints, pads: Pads, shape: Ints
+) -> Shaped:
+    """A unit-stride convolution for each phase of the input, so no product with an inserted zero is made."""
+    result = Shaped.full(site.program, shape, 0, site.dtype)
+    if not (filters.size and dy.size):
+        return result
+    rank = len(strides)
+    backward = _grouped(filters, shape[-1]).transpose([*range(rank), rank + 2, rank + 1, rank])
+    by_axis = list(
+        map(_phases, shape[1:-1], filters.shape, strides, dilations, [before for before, _ in pads])
+    )
+    if not all(by_axis):
+        return result
+    margins = [
+        (
+            max(0, *(phase.before for phase in phases)),
+            max(0, *(p.count + (len(p.taps) - 1) * p.spacing - p.before - extent for p in phases)),
+        )
+        for phases, extent in zip(by_axis, dy.shape[1:-1], strict=True)
+    ]
+    padded, pieces = _spatially_padded(dy, margins), []
+    for phases in itertools.product(*by_axis):
+        source, taps = padded, backward
+        for axis, phase in enumerate(phases):
+            skipped = margins[axis][0] - phase.before
+            source = source.take(1 + axis, skipped, padded.shape[1 + axis] - skipped)
+            taps = taps.take(axis, phase.taps.start, len(phase.taps), phase.taps.step)
+        piece = _convolve(source, taps, [p.count for p in phases], [1] * rank, [p.spacing for p in phases])
+        offset = sum(_times([0, *(phase.start for phase in phases), 0], result.strides))
+        pieces.append((Window.of(piece.shape, _times(result.strides, [1, *strides, 1]), offset), piece))
+    return result.place(pieces)
+
+
+def _window_strides(padded: Shaped, strides: Ints, dilations: Ints) -> list[int]:
+    batch_stride, *pixel, _ = padded.strides
+    return [batch_stride, *_times(pixel, strides), *_times(pixel, dilations), 1]
+
+
+@lowering("_Windows")
+def _windows(
+    site: Site, x: Shaped, window: Ints, strides: Ints, dilations: Ints, pads: Pads, fill: Any
+) -> Shaped:
+    padded = _spatially_padded(x, pads, fill)
+    return padded.strided(site.shape, _window_strides(padded, strides, dilations))
+
+
+@lowering("_OverlapAdd")
+def _overlap_add(
+    site: Site, windows: Shaped, strides: Ints, dilations: Ints, pads: Pads, shape: Ints
+) -> Shaped:
+    rank = len(strides)
+    padded_shape = [shape[0], *(n + sum(pad) for n, pad in zip(shape[1:-1], pads, strict=True)), shape[-1]]
+    wide = windows.widened()
+    total = Shaped.full(site.program, padded_shape, 0, wide.dtype)
+    steps = _window_strides(total, strides, dilations)
+    # Each window's taps go next to its position, so that windows that tile the array fill it in order.
+    order = [0, *(axis for pair in range(rank) for axis in (1 + pair, 1 + rank + pair)), 1 + 2 * rank]
+    wide, steps = wide.transpose(order), [steps[axis] for axis in order]
+    target = Window.of(wide.shape, steps)
+    if target.repeats:
+        total = total.scatter(
+            wide, steps, Shaped.full(site.program, (), 0, dtypes.int64), "add", collides=True
+        )
+    else:
+        total = total.place([(target, wide)])
+    return _spatially_padded(total, [(-before, -after) for before, after in pads]).cast(site.dtype)

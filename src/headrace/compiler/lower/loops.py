@@ -1,0 +1,168 @@
+"""The lowering of While.
+
+The body is lowered until its assumptions hold: which loop variables keep their shapes, which
+variables it assigns, and, if the number of iterations is a constant, how far each list grows.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from headrace.compiler.ir import Loop, Value
+from headrace.compiler.lower.control import truth
+from headrace.compiler.lower.dense_list import DenseList
+from headrace.compiler.lower.layout import Layout
+from headrace.compiler.lower.memory import Memory, Writes
+from headrace.compiler.lower.rules import special_lowering
+from headrace.compiler.lower.shaped import Shaped, concatenate
+from headrace.compiler.lower.specialize import Specializer
+from headrace.compiler.lower.trip_count import Line, counter_step, iterations
+from headrace.core import dtypes
+from headrace.core.graph import Graph, shape_or_handle
+from headrace.core.op import Effect
+from headrace.core.tensor import Tensor
+
+_GOES_ON, _ITERATION, _FIRST_SLOT = range(3)  # positions among the lowered loop's variables
+
+
+@special_lowering("While")
+def _while(lower: Specializer, *operands: Tensor, cond: Graph, body: Graph) -> list[Tensor]:
+    starts = truth(lower, lower.inline(cond, operands)[0])
+    return (
+        list(operands) if starts.value.uniform == 0 else _Loop(lower, operands, cond, body, starts).lower_it()
+    )
+
+
+def _appends(body: Graph, slot: int) -> int | None:
+    """How many elements the body appends to a loop variable, if it does nothing else to it."""
+    result, count = body.outputs[slot], 0
+    while result.op.type in ("Identity", "TensorListPushBack"):
+        result, count = result.op.inputs[0], count + (result.op.type != "Identity")
+    return count if result is body.inputs[slot] else None
+
+
+class _Loop:
+    def __init__(
+        self, lower: Specializer, operands: Sequence[Tensor], cond: Graph, body: Graph, starts: Shaped
+    ) -> None:
+        self.lower, self.operands, self.cond, self.body, self.starts = lower, operands, cond, body, starts
+        appends = {slot: _appends(body, slot) for slot in range(len(operands))}
+        self.layouts = {slot: Layout.of(lower, operands[slot]) for slot in appends if appends[slot] != 0}
+        self.growth = {slot: count for slot, count in appends.items() if count and self.layouts[slot].dense}
+        self.writes = Writes()
+        self.count: int | None = None
+        self.counters: dict[int, Line] = {}
+
+    def lower_it(self) -> list[Tensor]:
+        while True:
+            memory, inputs, outputs, goes_on = self._attempt()
+            if not (self._revise(memory, outputs) or self._find_count(inputs, outputs, goes_on)):
+                return self._finish(memory, outputs, goes_on)
+
+    def _attempt(self) -> tuple[Memory, list[Tensor], list[Tensor], Shaped]:
+        lower, program = self.lower, self.lower.program
+        with lower.nested(is_loop=True, repeated=self.writes) as memory:
+            iteration = Shaped(program, program.node("carry", (), _ITERATION, 1, dtypes.int64), ())
+            iteration.value.bounds = (0, self.count - 1) if self.count else None
+            inputs = list(self.operands)
+            for slot in self.layouts:
+                inputs[slot] = self._variable(slot, "carry", (), iteration)
+            outputs = lower.inline(self.body, inputs)
+            self.following = iteration + 1
+            goes_on = (
+                self.following < self.count
+                if self.count
+                else truth(lower, lower.inline(self.cond, outputs)[0])
+            )
+        return memory, inputs, outputs, goes_on
+
+    def _variable(self, slot: int, op: str, inputs: tuple[Value, ...], iteration: Shaped) -> Tensor:
+        """A loop variable after `iteration` iterations."""
+        lower, layout = self.lower, self._at_capacity(slot)
+        if slot in self.counters:
+            start, step = self.counters[slot]
+            return lower.tensor((iteration * step + start).cast(layout.dtype).reshape(layout.array_shape))
+        traced = shape_or_handle(self.body.inputs[slot])
+        tensor = layout.receive(lower, op, inputs, _FIRST_SLOT + slot, traced)
+        dense = self.layouts[slot].dense
+        if slot in self.growth and dense and op == "carry":
+            filled = (iteration * self.growth[slot] + dense.length).cast(dtypes.int32)
+            return lower.list_tensor(replace(tensor.held, filled=filled))
+        return tensor
+
+    def _at_capacity(self, slot: int) -> Layout:
+        layout = self.layouts[slot]
+        if slot in self.growth and layout.dense:
+            length = layout.dense.length + self.growth[slot] * (self.count or 1)
+            return layout._replace(dense=layout.dense._replace(length=length))
+        return layout
+
+    def _revise(self, memory: Memory, outputs: list[Tensor]) -> bool:
+        """Widen what the attempt proved too narrow, and say whether there was any."""
+        before = dict(self.layouts), self.writes
+        self.writes |= memory.writes
+        for slot, layout in self.layouts.items():
+            held: Any = self.lower.held(outputs[slot])
+            if slot in self.growth and layout.dense and isinstance(held, DenseList):
+                self.layouts[slot] = layout._replace(dense=held.type._replace(length=layout.dense.length))
+            else:
+                self.layouts[slot] = layout.join(Layout.of(self.lower, outputs[slot]))
+        return before != (self.layouts, self.writes)
+
+    def _find_count(self, inputs: list[Tensor], outputs: list[Tensor], goes_on: Shaped) -> bool:
+        """Learn the number of iterations, or give up on growing lists in place. Says whether anything changed."""
+        if self.count:
+            return False
+        lines, by_carry = {}, {}
+        for slot, layout in self.layouts.items():
+            if layout.shape is not None:
+                start, carry, following = (
+                    self.lower.array(each[slot]).value for each in (self.operands, inputs, outputs)
+                )
+                step = counter_step(carry, following)
+                if step is not None and start.uniform is not None and abs(int(start.uniform)) < 2**62:
+                    lines[slot] = by_carry[carry] = int(start.uniform), step
+        if self.starts.value.uniform and self.cond.effect < Effect.WRITES:
+            self.count = iterations(goes_on.value, by_carry)
+        if self.count:
+            self.counters = lines
+            return True
+        growing = [slot for slot in self.growth if self.layouts[slot].dense]
+        self.layouts.update({slot: Layout(dtypes.variant) for slot in growing})
+        return bool(growing)
+
+    def _finish(self, memory: Memory, outputs: list[Tensor], goes_on: Shaped) -> list[Tensor]:
+        lower, program = self.lower, self.lower.program
+        zero = Shaped.full(program, (), 0, dtypes.int64)
+        initial = [self.starts.value, zero.value, *[zero.value] * len(outputs)]
+        memory.block.results = [goes_on.value, self.following.value, *[zero.value] * len(outputs)]
+        for slot in sorted(self.layouts.keys() - self.counters.keys()):
+            initial[_FIRST_SLOT + slot] = self._initial(slot)
+            with lower.resumed(memory):
+                memory.block.results[_FIRST_SLOT + slot] = self._at_capacity(slot).pack(lower, outputs[slot])
+        node = program.node("loop", initial, Loop(memory.block))
+        if memory.block.effects:
+            lower.memory.happen(node, memory.writes)
+        results = list(self.operands)
+        for slot in self.layouts:
+            results[slot] = self._variable(slot, "result", (node,), zero + (self.count or 0))
+        return results
+
+    def _initial(self, slot: int) -> Value:
+        lower, layout, operand = self.lower, self._at_capacity(slot), self.operands[slot]
+        held = lower.held(operand)
+        if not (
+            slot in self.growth
+            and layout.dense
+            and isinstance(held, DenseList)
+            and layout.array_shape != (0,)
+        ):
+            return layout.pack(lower, operand)
+        if not held.type.length:
+            return layout.undefined(lower)
+        room = Shaped.full(lower.program, layout.array_shape, 0, layout.array_dtype)
+        if held.data is None:
+            return room.value
+        return concatenate([held.data, room.take(0, 0, room.shape[0] - held.type.length)], 0).value

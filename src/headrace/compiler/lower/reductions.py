@@ -1,0 +1,100 @@
+"""Lowerings of reductions and scans."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from headrace.compiler.ir import Fold
+from headrace.compiler.kernel import neutral
+from headrace.compiler.lower.rules import Site, lowering
+from headrace.compiler.lower.shaped import Shaped
+from headrace.core import dtypes
+
+# Longer sums go in blocks, which keeps rounding from drifting and gives threads a share each.
+_LONGEST_ROW, _LONGEST_COLUMN = 4096, 256
+
+
+def reduce(x: Shaped, combine: str, axes: Sequence[int]) -> Shaped:
+    """Fold `axes` away."""
+    kept = [axis for axis in range(x.rank) if axis not in axes]
+    shape = [x.shape[axis] for axis in kept]
+    length = math.prod(x.shape[axis] for axis in axes)
+    if not x.size:
+        return Shaped.full(x.program, shape, neutral(combine, x.dtype), x.dtype)
+    last = max((axis for axis in axes if x.shape[axis] > 1), default=0)
+    before, after = [axis for axis in kept if axis < last], [axis for axis in kept if axis >= last]
+    inner = math.prod(x.shape[axis] for axis in after)
+    arranged = x.transpose([*before, *sorted(axes), *after]).reshape(
+        [x.size // length // inner, length, inner]
+    )
+    return _fold(arranged.widened(), combine).cast(x.dtype).reshape(shape)
+
+
+def _fold(x: Shaped, combine: str) -> Shaped:
+    outer, length, inner = x.shape
+    if length <= (9 if inner >= 8 else 2):  # as elementwise ops, these fuse with what follows
+        return functools.reduce(lambda a, b: a.apply(combine, b), (x.at(1, row) for row in range(length)))
+    longest = _LONGEST_ROW if inner == 1 else _LONGEST_COLUMN
+    if length <= longest:
+        fold = Fold(combine, outer, length, inner)
+        return x.like(x.program.pure("reduce", (x.value,), fold, outer * inner, x.dtype), [outer, inner])
+    block = block_length(length, longest)
+    blocks, rest = divmod(length, block)
+    partial = _fold(x.take(1, 0, blocks * block).reshape([outer * blocks, block, inner]), combine)
+    total = _fold(partial.reshape([outer, blocks, inner]), combine)
+    return total.apply(combine, _fold(x.take(1, blocks * block, rest), combine)) if rest else total
+
+
+def block_length(length: int, longest: int) -> int:
+    """A length near `longest`: if possible one that leaves no rest, and an even number of blocks."""
+    divisors = [block for block in range(longest, longest // 4, -1) if length % block == 0]
+    return next((block for block in divisors if length // block % 2 == 0), next(iter(divisors), longest))
+
+
+def any_of(x: Shaped) -> Shaped:
+    if x.value.uniform is not None:
+        return Shaped.full(x.program, (), x.value.uniform, x.dtype)
+    return reduce(x, "or", range(x.rank))
+
+
+_COMBINE = {"Sum": "add", "Prod": "mul", "Max": "max", "Min": "min", "All": "and", "Any": "or"}
+
+
+@lowering(*_COMBINE)
+def _reduction(site: Site, x: Shaped, axes: Shaped, keep_dims: bool) -> Shaped:
+    return reduce(
+        x, _COMBINE[site.op.name], sorted({axis % x.rank for axis in np.ravel(axes.static()).tolist()})
+    )
+
+
+@lowering("ArgMax", "ArgMin")
+def _position_of_extreme(site: Site, x: Shaped, dimension: Shaped, output_type: Any) -> Shaped:
+    axis = dimension.static() % x.rank
+    x = x.cast(dtypes.uint8) if x.dtype.is_bool else x
+    combine = "max" if site.op.name == "ArgMax" else "min"
+    if x.dtype.is_floating:
+        x = x.apply("eq", x).select(x, neutral(combine, x.dtype))  # NaN never wins
+    best = reduce(x, combine, [axis])
+    hit = x.apply("eq", best.reshape([*x.shape[:axis], 1, *x.shape[axis + 1 :]]))
+    counter = dtypes.int32 if x.shape[axis] < 2**31 else dtypes.int64
+    positions = hit.select(Shaped.iota(x.program, x.shape, axis, counter), x.shape[axis] - 1)
+    return reduce(positions, "min", [axis]).cast(site.dtype)
+
+
+@lowering("Cumsum", "Cumprod")
+def _running_total(site: Site, x: Shaped, axis: Shaped, exclusive: bool, reverse: bool) -> Shaped:
+    combine, along = "add" if site.op.name == "Cumsum" else "mul", axis.static() % x.rank
+    fold = Fold(combine, math.prod(x.shape[:along]), x.shape[along], math.prod(x.shape[along + 1 :]))
+    lines = x.reshape(fold[1:]).widened()
+    if x.dtype.is_floating and combine == "add" and fold.length > _LONGEST_COLUMN:
+        lines = lines.cast(dtypes.float64)  # a running sum cannot go in blocks
+    lines = lines.reverse(1) if reverse else lines
+    totals = lines.like(x.program.pure("scan", (lines.value,), fold, x.size, lines.dtype)).cast(x.dtype)
+    if exclusive:
+        totals = totals.pad([(0, 0), (1, -1), (0, 0)], neutral(combine, x.dtype))
+    return totals.reverse(1) if reverse else totals
