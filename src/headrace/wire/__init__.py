@@ -1,0 +1,1 @@
+"""Bytes: files, compression, TFRecord framing and protobuf schemas."""

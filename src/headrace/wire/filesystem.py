@@ -1,0 +1,120 @@
+"""The few calls that a file system must offer, and the local one. `files.py` builds the rest on them."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import io
+import os
+import re
+import shutil
+import stat
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
+
+from headrace.core import errors
+
+
+class FileStatistics(NamedTuple):
+    length: int
+    mtime_nsec: int
+    is_directory: bool
+
+
+class FileSystem(Protocol):
+    """Storage for one URL scheme. Its calls, and its open files, fail with `OSError`."""
+
+    def open(self, path: str, mode: str) -> io.RawIOBase:
+        """An unbuffered file. `mode` is "r", "w" or "a"."""
+
+    def stat(self, path: str) -> FileStatistics: ...
+    def listdir(self, path: str) -> list[str]: ...
+    def makedirs(self, path: str) -> None: ...
+    def remove(self, path: str) -> None: ...
+
+    def rmtree(self, path: str) -> None:
+        """Delete a file, or a folder with all that it holds. Links are not followed."""
+
+    def rename(self, source: str, target: str) -> None:
+        """Move, replacing the target."""
+
+
+class LocalFileSystem:
+    def open(self, path: str, mode: str) -> io.RawIOBase:
+        return io.FileIO(_local(path), mode)
+
+    def stat(self, path: str) -> FileStatistics:
+        found = os.stat(_local(path))
+        return FileStatistics(found.st_size, found.st_mtime_ns, stat.S_ISDIR(found.st_mode))
+
+    def listdir(self, path: str) -> list[str]:
+        return os.listdir(_local(path))
+
+    def makedirs(self, path: str) -> None:
+        os.makedirs(_local(path) or ".", exist_ok=True)
+
+    def remove(self, path: str) -> None:
+        os.remove(_local(path))
+
+    def rmtree(self, path: str) -> None:
+        path = _local(path)
+        if stat.S_ISDIR(os.lstat(path).st_mode):
+            shutil.rmtree(path)
+        else:
+            os.remove(path)
+
+    def rename(self, source: str, target: str) -> None:
+        os.replace(_local(source), _local(target))
+
+
+def _local(path: str) -> str:
+    return path.removeprefix("file://")
+
+
+FILE_SYSTEMS: dict[str, FileSystem] = {"": LocalFileSystem(), "file": LocalFileSystem()}
+SCHEME = re.compile(r"(?:([A-Za-z][A-Za-z0-9.]*)://)?")
+
+
+def split_scheme(path: str) -> tuple[str, str]:
+    """The scheme, which is empty for a plain path, and what follows its `://`."""
+    match = SCHEME.match(path)
+    assert match is not None
+    return match[1] or "", path[match.end() :]
+
+
+def for_path(path: str) -> FileSystem:
+    """The file system that holds `path`."""
+    scheme, _ = split_scheme(path)
+    if scheme not in FILE_SYSTEMS:
+        message = (
+            f"headrace cannot open {scheme}:// paths, such as {path!r}. Copy the data to a local folder."
+        )
+        raise errors.UnimplementedError(None, None, message)
+    if "\0" in path:
+        raise errors.InvalidArgumentError(None, None, f"The path {path[:200]!r} holds a zero byte.")
+    return FILE_SYSTEMS[scheme]
+
+
+_ERROR_CLASSES: list[tuple[type[errors.OpError], set[int]]] = [
+    (errors.NotFoundError, {errno.ENOENT, errno.ENODEV, errno.ENXIO}),
+    (errors.AlreadyExistsError, {errno.EEXIST}),
+    (errors.PermissionDeniedError, {errno.EPERM, errno.EACCES, errno.EROFS}),
+    (
+        errors.FailedPreconditionError,
+        {errno.ENOTEMPTY, errno.EISDIR, errno.ENOTDIR, errno.EBUSY, errno.EPIPE},
+    ),
+    (errors.ResourceExhaustedError, {errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM}),
+    (errors.OutOfRangeError, {errno.EFBIG, errno.EOVERFLOW}),
+    (errors.InvalidArgumentError, {errno.EINVAL, errno.ENAMETOOLONG, errno.ESPIPE}),
+    (errors.UnimplementedError, {errno.EXDEV, errno.ENOTSUP}),
+]
+
+
+@contextlib.contextmanager
+def reporting(path: str) -> Iterator[None]:
+    """Turn an `OSError` into the exception that TensorFlow raises for it."""
+    try:
+        yield
+    except OSError as error:
+        kind = next((kind for kind, codes in _ERROR_CLASSES if error.errno in codes), errors.UnknownError)
+        raise kind(None, None, f"{path}; {error.strerror or error}") from None
