@@ -6,6 +6,7 @@ from headrace._alias import load_keras as _load_keras
 from headrace.tf import _lazy
 from headrace.tf._top.arrays import *
 from headrace.tf._top.autodiff import *
+from headrace.tf._top.composites import *
 from headrace.tf._top.control import *
 from headrace.tf._top.core import *
 from headrace.tf._top.function import *

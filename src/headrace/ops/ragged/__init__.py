@@ -1,0 +1,1 @@
+"""Ragged tensors, written in dense ops. Only the classes load with `tensorflow`."""

@@ -1,0 +1,121 @@
+"""Taking and joining whole rows: the few steps that the other ragged ops are made of."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from headrace.core import dtypes
+from headrace.core.dtypes import DType
+from headrace.core.tensor import Tensor
+from headrace.ops import extents, gather, joining, shapes
+from headrace.ops.extents import as_index
+from headrace.ops.ragged import partition
+from headrace.ops.ragged.partition import RowPartition
+from headrace.ops.ragged.tensor import (
+    as_tensor_or_ragged,
+    assemble,
+    flat_of,
+    is_ragged,
+    partitions_of,
+    row_count,
+)
+
+
+def rank_of(x: Any) -> int:
+    """The rank of a dense, ragged or sparse tensor, which must be known while tracing."""
+    rank = x.shape.rank
+    if rank is None:
+        raise ValueError("This op needs the rank to be known while tracing. Give it with tf.ensure_shape.")
+    return rank
+
+
+def splits_dtype(*tensors: Any) -> DType:
+    """The dtype for the row splits of a result: int32 only if that of all ragged `tensors` is."""
+    found = {x._row_partition.dtype for x in tensors if is_ragged(x)}
+    return found.pop() if len(found) == 1 else dtypes.int64
+
+
+def merge_leading(x: Tensor, count: int) -> Tensor:
+    """A dense tensor with its first `count` axes made one."""
+    sizes = shapes.dims(x)
+    return x if count == 1 else shapes.reshape(x, [extents.product(sizes[:count]), *sizes[count:]])
+
+
+def with_ragged_rank(x: Any, ragged_rank: int, dtype: DType | None = None) -> Any:
+    """`x` with at least so many row partitions: its first dense axes become uniform ones."""
+    dtype = dtype or splits_dtype(x)
+    partitions, flat = [rows.with_dtype(dtype) for rows in partitions_of(x)], flat_of(x)
+    missing = ragged_rank - len(partitions)
+    if missing > 0:
+        sizes = shapes.dims(flat)
+        for axis in range(1, missing + 1):
+            partitions.append(partition.uniform(sizes[axis], extents.product(sizes[:axis]), dtype))
+        flat = merge_leading(flat, missing + 1)
+    return assemble(flat, partitions)
+
+
+def alike(tensors: Sequence[Any], ragged_rank: int = 0) -> list[Any]:
+    """Dense or ragged tensors with one dtype of row splits, and one ragged rank: at least that given."""
+    deepest = max(ragged_rank, *(len(partitions_of(x)) for x in tensors))
+    return [with_ragged_rank(x, deepest, splits_dtype(*tensors)) for x in tensors]
+
+
+def as_operands(values: Sequence[Any]) -> list[Any]:
+    """Dense or ragged tensors. Plain values take the dtype of the first that is already a tensor."""
+    hint = next((value.dtype for value in values if hasattr(value, "__tf_tensor__")), None)
+    return [as_tensor_or_ragged(value, hint) for value in values]
+
+
+def runs(starts: Tensor, rows: RowPartition, step: Any = None) -> Tensor:
+    """For each of `rows`, as many positions as it is long, from its item of `starts` on. All in one vector."""
+    ids = rows.value_rowids()
+    offsets = rows._offsets(ids)
+    return gather.gather(starts, ids) + (offsets if step is None else offsets * step)
+
+
+def take_rows(x: Any, positions: Any) -> Any:
+    """The rows of a dense or ragged tensor at a vector of positions."""
+    if not is_ragged(x):
+        return gather.gather_densely(x, positions, 0)
+    rows = x._row_partition
+    starts = gather.gather(rows.row_starts(), positions)
+    taken = rows._with_lengths(gather.gather(rows.row_limits(), positions) - starts)
+    return assemble(take_rows(x.values, runs(starts, taken)), [taken])
+
+
+def row_range(x: Any, start: Any, stop: Any) -> Any:
+    """The rows from `start` up to `stop`, where `0 <= start <= stop <= nrows`."""
+    if not is_ragged(x):
+        return x[start:stop]
+    splits = x.row_splits[start : stop + 1]
+    first = splits[0]
+    rows = RowPartition(splits - first, uniform_row_length=x.uniform_row_length)
+    return assemble(row_range(x.values, first, splits[-1]), [rows])
+
+
+def take_row(x: Any, position: Any) -> Any:
+    """One row of a ragged tensor, at a position that is in range and not negative."""
+    return row_range(x.values, x.row_splits[position], x.row_splits[position + 1])
+
+
+def concat_rows(tensors: Sequence[Any]) -> Any:
+    """The rows of all `tensors`, which are `alike`, one after another."""
+    if not is_ragged(tensors[0]):
+        return joining.concat(list(tensors), 0)
+    partitions = [x._row_partition for x in tensors]
+    lengths = joining.concat([rows.row_lengths() for rows in partitions], 0)
+    widths = {rows.static_uniform_row_length for rows in partitions}
+    is_uniform = len(widths) == 1 and None not in widths
+    joined = partitions[0]._with_lengths(lengths) if is_uniform else partition.of_lengths(lengths)
+    return assemble(concat_rows([x.values for x in tensors]), [joined])
+
+
+def stack_rows(rows: Sequence[Any], dtype: DType | None = None) -> Any:
+    """A ragged tensor with one more ragged axis than its `rows`, which may be dense or ragged."""
+    rows = alike(rows)
+    dtype = dtype or splits_dtype(*rows)
+    counts = list(map(row_count, rows))
+    if not all(isinstance(count, int) for count in counts):
+        counts = [as_index(count, dtype) for count in counts]
+    return assemble(concat_rows(rows), [partition.of_lengths(as_index(counts, dtype))])

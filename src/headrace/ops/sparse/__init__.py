@@ -1,0 +1,1 @@
+"""Sparse tensors, written in dense ops. Only the classes load with `tensorflow`."""
