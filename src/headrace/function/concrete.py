@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 import itertools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from headrace.core import errors, nest
 from headrace.core.context import context
+from headrace.core.graph import Graph
 from headrace.core.shape import TensorShape
 from headrace.core.spec import TensorSpec, TypeSpec, type_spec_from_value
 from headrace.core.tensor import Tensor
@@ -17,12 +18,16 @@ from headrace.function.outputs import packer
 from headrace.function.parameters import REQUIRED, Parameters
 from headrace.function.tracing import FuncGraph
 from headrace.ops import control_flow
-
-if TYPE_CHECKING:
-    from headrace.compiler.executable import Executable
+from headrace.transforms import control_gradients
 
 MOST_REMEMBERED = 1024  # call types, of a function that is called with ever new shapes
 _serial_numbers = itertools.count()
+
+
+def _compile(graph: Graph) -> Any:
+    from headrace.compiler.executable import Executable
+
+    return Executable(graph)
 
 
 class ConcreteFunction(Trackable):
@@ -83,10 +88,8 @@ class ConcreteFunction(Trackable):
         return nest.map_structure(lambda t: getattr(t, "dtype", None), self.structured_outputs)
 
     @functools.cached_property
-    def _executable(self) -> Executable:
-        from headrace.compiler.executable import Executable
-
-        return Executable(self.graph)
+    def _executable(self) -> Any:
+        return control_gradients.runner(self.graph, _compile)
 
     @functools.cached_property
     def _entries(self) -> dict[str, Any]:
@@ -117,6 +120,7 @@ class ConcreteFunction(Trackable):
         key, tensors = keys.describe_call(args, kwargs)
         if key in self._accepted:
             return tensors
+        keys.refuse_specs(self.graph.name, tensors)
         if keys.fits(key, self._key):
             if len(self._accepted) < MOST_REMEMBERED:
                 self._accepted.add(key)
@@ -142,9 +146,11 @@ class ConcreteFunction(Trackable):
     def _call_flat(self, tensors: list[Any]) -> Any:
         """The nested result for one tensor per parameter, of types that are known to fit."""
         inputs = tensors + self._captured
-        if context.graph is None and not context.recorders:
-            return self._pack(self._executable(inputs))
-        return self._pack(control_flow.PartitionedCall.apply(inputs, {"f": self.graph}))
+        if context.graph is not None:
+            return self._pack(control_flow.PartitionedCall.apply(inputs, {"f": self.graph}))
+        if context.recorders:
+            return self._pack(control_gradients.call_under_tapes(self.graph, inputs, _compile))
+        return self._pack(self._executable(inputs))
 
     def _argument_types(self) -> dict[str, str]:
         return {name: _type_text(entry) for name, entry in self._entries.items()}

@@ -27,7 +27,8 @@ from headrace.core.tensor import EagerTensor, Handle, SymbolicTensor, Tensor, Te
 Token = tuple[Any, ...]
 Key = tuple[Token, ...]
 
-TENSOR = "tensor"  # the dtype's name, the shape or Handle, and the name if a spec gave one
+# The token of a spec has one more item than a value's, its name or None, so no call matches it outright.
+TENSOR = "tensor"  # the dtype's name, and the shape or Handle
 TYPED = "typed"  # a TypeSpec or TraceType
 NEST = "nest"  # the container's class, and its length or keys
 KEYWORDS = "keywords"  # their names
@@ -111,11 +112,10 @@ def _describe_rare(value: Any, tokens: list[Token], tensors: list[Any]) -> None:
         tokens.append((TENSOR, value.dtype.name, Handle(*handle[:2]) if handle else value._shape))
         tensors.append(value)
     elif isinstance(value, TensorSpec):
-        name = (value.name,) if value.name else ()
-        tokens.append((TENSOR, value.dtype.name, value.shape._dims, *name))
+        tokens.append((TENSOR, value.dtype.name, value.shape._dims, value.name))
         tensors.append(value)
     elif isinstance(value, TypeSpec | CompositeTensor):
-        tokens.append((TYPED, value if isinstance(value, TypeSpec) else value._type_spec))
+        tokens.append((TYPED, value, None) if isinstance(value, TypeSpec) else (TYPED, value._type_spec))
         tensors.extend(nest.flatten(value, expand_composites=True))
     elif isinstance(value, Opaque):
         tokens.append(value.token)
@@ -170,6 +170,16 @@ def _object_token(value: Any) -> Token:
     return VALUE, type(value), value
 
 
+def refuse_specs(function_name: str, tensors: list[Any]) -> None:
+    """Raise if a call was given a spec where it needs a value."""
+    for tensor in tensors:
+        if isinstance(tensor, TypeSpec):
+            raise ValueError(
+                f"{function_name}() was called with {tensor}, which has no value. "
+                "To trace without running, pass it to get_concrete_function."
+            )
+
+
 def fits(key: Key, traced: Key) -> bool:
     """Whether a trace made for `traced` can serve a call of type `key`."""
     return len(key) == len(traced) and all(map(_token_fits, key, traced))
@@ -180,7 +190,7 @@ def _token_fits(token: Token, traced: Token) -> bool:
         return bool(token[1].is_subtype_of(traced[1]))
     if token[0] != TENSOR or traced[:2] != token[:2]:
         return token == traced
-    if token[3:] not in ((), traced[3:]):
+    if any(token[3:]) and token[3:] != traced[3:]:
         return False
     shape, wanted = token[2], traced[2]
     if isinstance(wanted, Handle):

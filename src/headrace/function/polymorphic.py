@@ -16,9 +16,10 @@ from headrace.core.spec import TypeSpec
 from headrace.core.trackable import Trackable
 from headrace.core.variable import variable_creator_scope
 from headrace.function import keys, tracing
+from headrace.function.autograph.public import check_features
 from headrace.function.concrete import MOST_REMEMBERED, ConcreteFunction
 from headrace.function.keys import Key, describe_call
-from headrace.function.parameters import Arguments, Parameters
+from headrace.function.parameters import REQUIRED, Arguments, Parameters
 
 
 class _InProgress(threading.local):
@@ -169,21 +170,19 @@ class Function(Trackable):
         key, tensors = describe_call(args, kwargs)
         concrete = self._cache.served.get(key)
         if concrete is None:
-            return self._resolve((args, kwargs), key, tensors)
+            keys.refuse_specs(self.__name__, tensors)
+            with self._cache.lock:
+                concrete, tensors = self._resolve((args, kwargs), key, tensors)
+                if concrete._key in self._cache.traces and keys.fits(key, concrete._key):
+                    self._cache.remember(key, concrete)
         return concrete, tensors
 
     def _resolve(self, call: Arguments, key: Key, tensors: list[Any]) -> tuple[ConcreteFunction, list[Any]]:
-        cache = self._cache
-        with cache.lock:
-            if self.input_signature is None:
-                concrete = cache.most_specific(key) or self._add_trace(call, key, tensors)
-            else:
-                concrete, tensors = self._resolve_by_signature(call)
-            if concrete._key in cache.traces and keys.fits(key, concrete._key):
-                cache.remember(key, concrete)
-        return concrete, tensors
-
-    def _resolve_by_signature(self, call: Arguments) -> tuple[ConcreteFunction, list[Any]]:
+        if self.input_signature is None:
+            return self._cache.most_specific(key) or self._add_trace(call, key, tensors), tensors
+        if self._instance is _UNBOUND and self._parameters.positional[:1] == [("self", REQUIRED)]:
+            (instance, *args), kwargs = call  # a method called through its class
+            return self.__get__(instance)._bind(tuple(args), kwargs)
         declared = self._signature_call()
         entries = dict(self._parameters.named(*declared))
         tensors = keys.conform_call(self.__name__, entries, dict(self._parameters.named(*call)))
@@ -206,7 +205,8 @@ class Function(Trackable):
                 f"{self.__name__}() calls itself with arguments of the same types, so tracing it would never "
                 "end. Recursion can depend only on Python values; for tensors, use a loop."
             )
-        graph, objects, created = self._trace(call, key, tensors if cache.count == 0 else None)
+        examples = [] if any(isinstance(tensor, TypeSpec) for tensor in tensors) else tensors
+        graph, objects, created = self._trace(call, key, examples if cache.count == 0 else None)
         if created:  # this graph is of the first call only, so trace what later calls do
             graph, objects, _ = self._trace(call, key, None)
         concrete = ConcreteFunction(graph, self._parameters, key)
@@ -246,14 +246,19 @@ class Function(Trackable):
         return graph, objects, created
 
     def _traceable(self) -> Callable[..., Any]:
-        return self.python_function
+        if not self._autograph:
+            return self.python_function
+        from headrace.function.autograph.conversion import call_converted
+
+        return functools.partial(call_converted, self.python_function)
 
     def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> ConcreteFunction:
         """The trace for these arguments, among which specs may stand for tensors."""
         if self.input_signature is not None and not args and not kwargs:
             args = self.input_signature
         call = self._parameters.bind(args, kwargs)
-        return self._resolve(call, *describe_call(*call))[0]
+        with self._cache.lock:
+            return self._resolve(call, *describe_call(*call))[0]
 
     def experimental_get_tracing_count(self) -> int:
         """How often the Python function has been traced."""
@@ -333,9 +338,10 @@ def function(
       reduce_retracing: trace with unknown dimensions where shapes have varied. So does
         `experimental_relax_shapes`.
       experimental_implements: a hint for TensorFlow's own converters, as is `experimental_attributes`.
-      experimental_autograph_options: optional AutoGraph features. All but LISTS are always on.
+      experimental_autograph_options: optional AutoGraph features. LISTS and ALL are refused.
       experimental_follow_type_hints: has no effect, as in TensorFlow.
     """
+    check_features(experimental_autograph_options)
     decorate = functools.partial(
         Function,
         input_signature=input_signature,

@@ -13,7 +13,7 @@ from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import as_dtype
 from headrace.core.graph import Graph, Node
 from headrace.core.spec import CompositeTensor, TensorSpec, TypeSpec
-from headrace.core.tensor import EagerTensor, Handle, SymbolicTensor, Tensor
+from headrace.core.tensor import Handle, SymbolicTensor, Tensor
 from headrace.function import keys
 from headrace.function.parameters import Arguments, Parameters
 from headrace.ops import shapes
@@ -60,7 +60,7 @@ class _Placeholders:
         token = next(self.tokens)
         kind = token[0]
         if kind == keys.TENSOR:
-            dtype, shape, name = as_dtype(token[1]), token[2], token[3] if token[3:] else name
+            dtype, shape, name = as_dtype(token[1]), token[2], token[3] if any(token[3:]) else name
             spec = TensorSpec(() if isinstance(shape, Handle) else shape, dtype, name)
             return self.graph.parameter(dtype, shape, name), spec
         if kind == keys.NEST:
@@ -95,8 +95,7 @@ def trace(
         args, kwargs = _arrange([stand_in for stand_in, _ in made], call)
         graph.structured_input_signature = _arrange([entry for _, entry in made], call)
         before = [_contents(stand_in) for stand_in, _ in made]
-        pairs = zip(graph.parameters, map(_eager_value, values))
-        graph.argument_values = {id(inside): value for inside, value in pairs if value is not None}
+        graph.argument_values = dict(zip(map(id, graph.parameters), values))
         try:
             result = function(*args, **kwargs)
         finally:
@@ -119,12 +118,6 @@ def _arrange(values: list[Any], like: Arguments) -> Arguments:
     count = len(like[0])
     by_name = dict(zip(sorted(like[1]), values[count:]))
     return tuple(values[:count]), {name: by_name[name] for name in like[1]}
-
-
-def _eager_value(tensor: Any) -> Tensor | None:
-    if isinstance(tensor, SymbolicTensor):
-        return getattr(tensor.graph, "argument_values", {}).get(id(tensor))
-    return tensor if isinstance(tensor, EagerTensor) else None
 
 
 def _contents(value: Any) -> list[tuple[Any, Any]]:

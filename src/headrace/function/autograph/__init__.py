@@ -1,0 +1,6 @@
+"""AutoGraph: rewrites Python functions so that control flow on tensors becomes part of the graph.
+
+`conversion` chooses what to convert. `source` finds its syntax tree, `jumps` turns return, break and
+continue into flags, `analysis` finds which variables matter, and `rewrite` turns each construct into a call
+of `operators`. Those run it as Python would unless they meet a tensor, which they pass to `staging`.
+"""
