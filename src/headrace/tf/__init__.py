@@ -21,4 +21,10 @@ __dir__ = _lazy.lazy_dir(__name__)
 def __getattr__(name: str) -> _typing.Any:
     if name == "keras":
         return globals().setdefault("keras", _load_keras())
+    if name in ("initializers", "losses", "metrics", "optimizers"):
+        return globals().setdefault(name, getattr(_load_keras(), name))
+    if name == "OptionalSpec":
+        from headrace.data.optional import OptionalSpec
+
+        return globals().setdefault(name, OptionalSpec)
     return _load_namespace(name)

@@ -1,0 +1,204 @@
+"""Iterators over datasets, for eager code and for graphs."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from headrace.core import dtypes, errors, nest
+from headrace.core.context import context, override
+from headrace.core.spec import CompositeTensor, TensorSpec, TypeSpec
+from headrace.core.tensor import Array, EagerTensor, Tensor, boxed
+from headrace.data import staging, structure
+from headrace.data.optional import Fetched, Optional
+from headrace.data.pieces import Element, Failure, Piece, Plan, failure, singly
+from headrace.function.autograph.iteration import Cursor
+
+
+class Position:
+    """One pass over a plan, which threads may share. It is the object inside an iterator's handle."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.stream = singly(plan.open())
+        self.peeked: Piece | None = None
+        self.lock = threading.RLock()
+
+    def _advance(self) -> Piece | None:
+        try:
+            if not context.recorders:
+                return next(self.stream, None)
+            with override(recorders=()):
+                return next(self.stream, None)
+        except BaseException as error:  # it has ended the stream, which must not pass for the end of the data
+            message = f"This iterator was stopped by {type(error).__name__}. Make a new one."
+            self.stream = iter(lambda: failure(errors.CancelledError, message), None)
+            raise
+
+    def has_next(self) -> bool:
+        """Whether there is a next element or failure. It stays there, so that a `break` loses nothing."""
+        with self.lock:
+            if self.peeked is None:
+                self.peeked = self._advance()
+            return self.peeked is not None
+
+    def next(self) -> Element | None:
+        """The next element, or None at the end."""
+        with self.lock:
+            piece, self.peeked = self.peeked, None
+            if piece is None:
+                piece = self._advance()
+        if type(piece) is Failure:
+            raise piece.error
+        return piece
+
+
+def _start(plan: Array) -> list[Array]:
+    return [boxed(Position(plan[()]))]
+
+
+def _has_next(handle: Array) -> list[Array]:
+    return [np.array(handle[()].has_next())]
+
+
+def _next_if_any(handle: Array) -> list[Array]:
+    return [boxed(handle[()].next())]
+
+
+def _next(handle: Array) -> Element:
+    element = handle[()].next()
+    if element is None:
+        raise errors.OutOfRangeError(None, None, "End of sequence")
+    return element
+
+
+class Iterator(CompositeTensor):
+    """A place in a dataset, as `iter(dataset)` gives it. It can be passed into a tf.function."""
+
+    def __init__(self, handle: Tensor, element_spec: Any) -> None:
+        self._handle, self._element_spec = handle, element_spec
+        self._position = handle._storage[()] if isinstance(handle, EagerTensor) else None
+        self._specs = structure.flat_specs(element_spec)
+        self._dtypes = [spec.dtype for spec in self._specs]
+        self._pack = structure.packer(element_spec)
+
+    @classmethod
+    def _over(cls, variant: Tensor, element_spec: Any) -> Iterator:
+        return cls(staging.call(staging.Consume, _start, [variant], [staging.RESOURCE])[0], element_spec)
+
+    @property
+    def element_spec(self) -> Any:
+        """The specs of an element, nested like it."""
+        return self._element_spec
+
+    def __iter__(self) -> Iterator:
+        return self
+
+    def __next__(self) -> Any:
+        if self._position is None or context.graph is not None:
+            return self.get_next()
+        element = self._position.next()
+        if element is None:
+            raise StopIteration
+        return self._pack(list(map(EagerTensor, element, self._dtypes)))
+
+    next = __next__
+
+    def get_next(self) -> Any:
+        """The next element. Raises OutOfRangeError at the end."""
+        return self._pack(staging.call(staging.Consume, _next, [self._handle], self._specs))
+
+    def get_next_as_optional(self) -> Optional:
+        """The next element as an optional, which is empty at the end."""
+        if self._position is None or context.graph is not None:
+            (variant,) = staging.call(staging.Consume, _next_if_any, [self._handle], [staging.VARIANT])
+            return Optional(variant, self._element_spec)
+        element = self._position.next()
+        value = None if element is None else self._pack(list(map(EagerTensor, element, self._dtypes)))
+        return Fetched(element, value, self._element_spec)
+
+    def _graph_cursor(self) -> Cursor:
+        return _Cursor(self)
+
+    @property
+    def _type_spec(self) -> IteratorSpec:
+        return IteratorSpec(self._element_spec)
+
+
+class _Cursor(Cursor):
+    """A `for` loop in a graph. The iterator keeps the position, so the loop carries nothing."""
+
+    index_dtype = dtypes.int64  # of `enumerate`
+
+    def __init__(self, iterator: Iterator) -> None:
+        self.iterator = iterator
+
+    def start(self) -> Any:
+        return ()
+
+    def has_item(self, position: Any) -> Tensor:
+        return staging.call(staging.Consume, _has_next, [self.iterator._handle], [staging.BOOL])[0]
+
+    def item(self, position: Any) -> Any:
+        return self.iterator.get_next()
+
+    def advance(self, position: Any) -> Any:
+        return ()
+
+
+class IteratorSpec(TypeSpec):
+    """The type of an iterator whose elements have the specs `element_spec`."""
+
+    def __init__(self, element_spec: Any) -> None:
+        self._element_spec = element_spec
+
+    @staticmethod
+    def from_value(value: Iterator) -> IteratorSpec:
+        """The spec of an iterator."""
+        return IteratorSpec(value.element_spec)
+
+    @property
+    def value_type(self) -> Any:
+        """The class of iterators."""
+        return Iterator
+
+    @property
+    def _component_specs(self) -> list[TensorSpec]:
+        return [staging.RESOURCE]
+
+    def _to_components(self, value: Iterator) -> list[Tensor]:
+        return [value._handle]
+
+    def _from_components(self, components: Sequence[Tensor]) -> Iterator:
+        return Iterator(components[0], self._element_spec)
+
+    def _serialize(self) -> tuple[Any, ...]:
+        return (self._element_spec,)
+
+
+class NumpyIterator:
+    """Gives a dataset's elements with NumPy arrays in place of dense tensors."""
+
+    def __init__(self, dataset: Any) -> None:
+        self._iterator = iter(dataset)
+        self._is_dense = structure.is_dense(dataset.element_spec)
+
+    def __iter__(self) -> NumpyIterator:
+        return self
+
+    def __next__(self) -> Any:
+        iterator = self._iterator
+        if not self._is_dense:
+            return nest.map_structure(_to_numpy, next(iterator))
+        element = iterator._position.next()
+        if element is None:
+            raise StopIteration
+        return iterator._pack([array.copy() if array.ndim else array[()] for array in element])
+
+    next = __next__
+
+
+def _to_numpy(leaf: Any) -> Any:
+    return leaf.numpy() if hasattr(leaf, "numpy") else leaf

@@ -1,0 +1,58 @@
+"""Runs a pure function of one element on a whole block."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from headrace.core import dtypes
+from headrace.core.graph import Graph, Node
+from headrace.core.tensor import Array, EagerTensor, Tensor
+from headrace.data.interpreter import Interpreter
+from headrace.data.pieces import Block, join, repeated
+from headrace.transforms.rows import Rows
+from headrace.transforms.vectorize import Vectorizer
+
+
+class _BlockVectorizer(Vectorizer):
+    """Vectorizes eagerly, and notes the largest value, from which the size of the next block follows."""
+
+    largest = 0  # bytes
+
+    def _apply(self, node: Node, operands: list[Rows]) -> list[Rows]:
+        results = super()._apply(node, operands)
+        for tensor, varies in results:
+            if varies:
+                self.largest = max(self.largest, _bytes(tensor))
+        return results
+
+    def loop(self, graph: Graph, inputs: Sequence[Rows]) -> list[Tensor]:
+        run, results = Interpreter(graph), []
+        for row in range(self.size):
+            tensors = [EagerTensor(t._storage[row, ...], t.dtype) if varies else t for t, varies in inputs]
+            results.append([tensor._storage for tensor in run(tensors)])
+            if [array.shape for array in results[-1]] != [array.shape for array in results[0]]:
+                raise ValueError("The results differ in shape, so they make no block.")
+        return list(map(EagerTensor, join(results).columns, [tensor.dtype for tensor in graph.outputs]))
+
+
+def _bytes(tensor: Tensor) -> int:
+    array = tensor._storage
+    if tensor.dtype is dtypes.string and array.size:
+        return array.size * (array.itemsize + len(array.flat[0]))  # an estimate
+    return array.nbytes
+
+
+def _as_rows(column: Array, dtype: Any) -> Rows:
+    varies = bool(column.strides[0])
+    return Rows(EagerTensor(column if varies else column[0, ...], dtype), varies)
+
+
+def apply(graph: Graph, block: Block, captured: Sequence[Tensor]) -> tuple[Block, int]:
+    """The results for all rows, and the bytes that one row needed. Raises if any row fails."""
+    inputs = [_as_rows(column, tensor.dtype) for column, tensor in zip(block.columns, graph.parameters)]
+    vectorizer = _BlockVectorizer(block.size)
+    results = vectorizer.replay(graph, [*inputs, *(Rows(tensor, False) for tensor in captured)])
+    columns = [t._storage if varies else repeated(t._storage, block.size) for t, varies in results]
+    result = Block(columns, block.size)
+    return result, max(result.row_bytes, vectorizer.largest // block.size)
