@@ -42,19 +42,19 @@ def our_modules():
 
 
 def our_names():
-    """Every public path, with its value. `tf.python` is private, and `tf.raw_ops` is checked op by op."""
+    """Every public path, with its value. Two paths are private, and `tf.raw_ops` is checked op by op."""
     found = {}
     for module in our_modules():
         path = module.removeprefix("headrace.")
         is_private = any(part.startswith("_") and part != "__internal__" for part in path.split("."))
-        if not is_private and not path.startswith(("tf.python", "tf.raw_ops")):
+        if not is_private and not path.startswith(("tf.compiler", "tf.python", "tf.raw_ops")):
             members = public_members(importlib.import_module(module))
             found.update({f"{path}.{name}": value for name, value in members.items()})
     return found
 
 
 def test_tensorflow_has_every_name():
-    assert sorted(our_names().keys() - tensorflow_names().keys()) == ["tf.python"]
+    assert sorted(our_names().keys() - tensorflow_names().keys()) == ["tf.compiler", "tf.python"]
 
 
 def test_functions_take_tensorflows_parameters():

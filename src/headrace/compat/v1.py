@@ -1,0 +1,141 @@
+"""The TensorFlow 1 functions that Keras calls, where they differ from their successors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from headrace.core import dtypes
+from headrace.core.context import context
+from headrace.core.convert import convert_to_tensor
+from headrace.core.dtypes import as_dtype
+from headrace.core.shape import as_dims, is_static
+from headrace.core.static import require_rank
+from headrace.core.tensor import Tensor
+from headrace.ops import control_flow, joining, shapes, sorting
+from headrace.ops import gather as gathering
+from headrace.ops.sparse.tensor import SparseTensor
+
+
+def placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> Tensor:
+    """A tensor of the current graph that has a dtype and a shape, but no value."""
+    if context.graph is None:
+        raise RuntimeError(
+            "A placeholder can only be made inside a graph. Pass the value to a tf.function instead."
+        )
+    return context.graph.placeholder(as_dtype(dtype), as_dims(shape), name)
+
+
+def sparse_placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> SparseTensor:
+    """A sparse tensor whose components are placeholders."""
+    dims = as_dims(shape)
+    rank = None if dims is None else len(dims)
+    values = placeholder(dtype, [None], name and f"{name}/values")
+    indices = placeholder(dtypes.int64, [None, rank], name and f"{name}/indices")
+    if is_static(dims):
+        return SparseTensor(indices, values, convert_to_tensor(dims, dtypes.int64))
+    result = SparseTensor(indices, values, placeholder(dtypes.int64, [rank], name and f"{name}/shape"))
+    result.set_shape(dims)
+    return result
+
+
+def reset_default_graph() -> None:
+    """Forgets the graph that ops go to outside functions. Here there is none: such ops run at once."""
+    if context.graph is not None:
+        raise AssertionError("The default graph cannot be reset while a graph is being built.")
+
+
+def assign(
+    ref: Any, value: Any, validate_shape: Any = None, use_locking: Any = None, name: str | None = None
+) -> Any:
+    """`ref.assign(value)`."""
+    return ref.assign(value)
+
+
+def assign_add(ref: Any, value: Any, use_locking: Any = None, name: str | None = None) -> Any:
+    """`ref.assign_add(value)`."""
+    return ref.assign_add(value)
+
+
+def assign_sub(ref: Any, value: Any, use_locking: Any = None, name: str | None = None) -> Any:
+    """`ref.assign_sub(value)`."""
+    return ref.assign_sub(value)
+
+
+def boolean_mask(tensor: Any, mask: Any, name: str | None = "boolean_mask", axis: Any = None) -> Any:
+    """`tf.boolean_mask`, with `name` before `axis`."""
+    return gathering.boolean_mask(tensor, mask, axis, name)
+
+
+def gather(
+    params: Any,
+    indices: Any,
+    validate_indices: Any = None,
+    name: str | None = None,
+    axis: Any = None,
+    batch_dims: int = 0,
+) -> Any:
+    """`tf.gather`, with `name` before `axis`."""
+    return gathering.gather(params, indices, validate_indices, axis, batch_dims, name)
+
+
+def gather_nd(
+    params: Any, indices: Any, name: str | None = None, batch_dims: int = 0, bad_indices_policy: str = ""
+) -> Any:
+    """`tf.gather_nd`, with `name` before `batch_dims`."""
+    return gathering.gather_nd(params, indices, batch_dims, name, bad_indices_policy)
+
+
+def pad(
+    tensor: Any, paddings: Any, mode: str = "CONSTANT", name: str | None = None, constant_values: Any = 0
+) -> Tensor:
+    """`tf.pad`, with `name` before `constant_values`."""
+    return joining.pad(tensor, paddings, mode, constant_values, name)
+
+
+def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None) -> Any:
+    """Like `tf.where`, but a vector `condition` chooses whole rows."""
+    condition = convert_to_tensor(condition)
+    if x is not None and condition.ndim == 1:
+        rank = require_rank(convert_to_tensor(x))
+        condition = shapes.reshape(condition, [-1] + [1] * (rank - 1))
+    return gathering.where(condition, x, y, name)
+
+
+def in_top_k(predictions: Any, targets: Any, k: Any, name: str | None = None) -> Tensor:
+    """`tf.math.in_top_k`, with the predictions first."""
+    return sorting.in_top_k(targets, predictions, k, name)
+
+
+def cond(
+    pred: Any,
+    true_fn: Any = None,
+    false_fn: Any = None,
+    strict: bool = False,
+    name: str | None = None,
+    fn1: Any = None,
+    fn2: Any = None,
+) -> Any:
+    """Like `tf.cond`, but without `strict` a list or tuple of one result is unwrapped."""
+    result = control_flow.cond(pred, true_fn or fn1, false_fn or fn2, name)
+    return result[0] if not strict and type(result) in (list, tuple) and len(result) == 1 else result
+
+
+def while_loop(
+    cond: Any,
+    body: Any,
+    loop_vars: Any,
+    shape_invariants: Any = None,
+    parallel_iterations: int = 10,
+    back_prop: bool = True,
+    swap_memory: bool = False,
+    name: str | None = None,
+    maximum_iterations: Any = None,
+    return_same_structure: bool = False,
+) -> Any:
+    """Like `tf.while_loop`, but without `return_same_structure` a lone loop variable is unwrapped."""
+    result = control_flow.while_loop(
+        cond, body, loop_vars, shape_invariants, parallel_iterations, back_prop, swap_memory,
+        maximum_iterations, name,
+    )  # fmt: skip
+    is_lone = len(loop_vars) == 1 and isinstance(result, list | tuple)
+    return result[0] if is_lone and not return_same_structure else result

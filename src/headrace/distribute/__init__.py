@@ -1,0 +1,1 @@
+"""Distribution strategies. So far there is the default one, which has a single replica."""

@@ -1,0 +1,7 @@
+"""tf.compat: helpers for code that spans versions."""
+
+from headrace.compat.text import as_bytes, as_str_any, as_text, path_to_str
+from headrace.compat.text import as_text as as_str
+from headrace.tf._lazy import lazy_getattr as _lazy_getattr
+
+__getattr__ = _lazy_getattr(__name__)

@@ -1,0 +1,6 @@
+"""tf.compat.v1.nn."""
+
+from headrace.compat.v1_nn import avg_pool, conv2d_transpose, convolution, max_pool
+from headrace.tf._lazy import lazy_getattr as _lazy_getattr
+
+__getattr__ = _lazy_getattr(__name__)

@@ -1,0 +1,3 @@
+"""A private path: see `tf/python`."""
+
+from headrace.compat.keras_private import dynamic_update_slice

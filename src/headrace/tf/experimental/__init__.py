@@ -1,0 +1,6 @@
+"""tf.experimental."""
+
+from headrace.ops.ragged.partition import RowPartition
+from headrace.tf._lazy import lazy_getattr as _lazy_getattr
+
+__getattr__ = _lazy_getattr(__name__)
