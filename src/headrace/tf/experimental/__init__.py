@@ -1,5 +1,6 @@
 """tf.experimental."""
 
+from headrace.data.optional import Optional
 from headrace.ops.ragged.partition import RowPartition
 from headrace.tf._lazy import lazy_getattr as _lazy_getattr
 

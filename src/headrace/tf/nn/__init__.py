@@ -32,6 +32,7 @@ from headrace.ops.convolution import (
     depthwise_conv2d_backprop_input,
     separable_conv2d,
 )
+from headrace.ops.ctc import ctc_beam_search_decoder, ctc_greedy_decoder, ctc_loss
 from headrace.ops.dropout import dropout
 from headrace.ops.embedding import embedding_lookup
 from headrace.ops.losses import (

@@ -1,0 +1,6 @@
+"""tf.quantization."""
+
+from headrace.ops.quantization import fake_quant_with_min_max_vars, fake_quant_with_min_max_vars_per_channel
+from headrace.tf._lazy import lazy_getattr as _lazy_getattr
+
+__getattr__ = _lazy_getattr(__name__)
