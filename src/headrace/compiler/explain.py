@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
+from typing import Any
 
 from headrace.compiler.cpu.runner import Runner
 from headrace.compiler.ir import Origin
@@ -11,7 +12,10 @@ from headrace.compiler.kernel import Kernel
 from headrace.compiler.steps import Step
 
 
-def describe(name: str, runner: Runner) -> str:
+Timings = dict[Step, tuple[float, int]]
+
+
+def describe(name: str, runner: Runner, timings: Timings | None = None) -> str:
     steps = runner.plan.steps
     kernels = [step for step in steps if step.kind == "kernel"]
     exits = [step for step in runner.python_steps.values() if step.kind == "copy" or step.detail[0].reason]
@@ -19,32 +23,50 @@ def describe(name: str, runner: Runner) -> str:
         f"{name}: {len(kernels)} kernels, an arena of {runner.plan.arena_bytes:,} bytes, "
         f"{len(exits)} steps that leave native code"
     ]
-    lines += _step_lines(runner)
+    if timings:
+        lines.append(f"{'us':>9} {'GFLOP/s':>8} {'KB':>8} {'GB/s':>6}")
+    for step, line in _step_lines(runner):
+        lines.append(
+            line if timings is None else f"{_speed(step, *timings[step]) if step in timings else '':34}{line}"
+        )
+    if timings:
+        lines.append(f"{sum(time for time, _ in timings.values()) / 1e3:9.1f} in all")
     return "\n".join(lines)
 
 
-def _step_lines(runner: Runner) -> list[str]:
-    steps, lines = runner.plan.steps, []
+def _speed(step: Step, nanoseconds: float, runs: int) -> str:
+    moved = sum(buffer.nbytes for buffer in step.reads + step.writes)
+    moved += sum(step.detail.points * buffer.dtype.size for buffer in step.updates)
+    rate = (
+        f"{2 * step.detail.points * runs / nanoseconds:.0f}"
+        if step.kind == "kernel" and step.detail.dot
+        else ""
+    )
+    return f"{nanoseconds / 1e3:9.1f} {rate:>8} {moved / 1e3:8.0f} {moved * runs / nanoseconds:6.0f}"
+
+
+def _step_lines(runner: Runner) -> list[tuple[Any, str]]:
+    steps = runner.plan.steps
+    lines: list[tuple[Any, str]] = []
     open_blocks: list[Step] = []  # the label at which each ends
+    positions = {step: position for position, step in enumerate(steps)}
     loop_heads = {
-        step.detail
-        for position, step in enumerate(steps)
-        if step.kind == "jump" and step.detail in steps[:position]
+        step.detail for step in steps if step.kind == "jump" and positions[step.detail] < positions[step]
     }
     for previous, step in zip([None, *steps], steps, strict=False):
         indent = "  " * (1 + len(open_blocks))
         if step.kind == "unless":
-            lines.append(indent + ("loop:" if previous in loop_heads else "if:"))
+            lines.append((step, indent + ("loop:" if previous in loop_heads else "if:")))
             open_blocks.append(step.detail)
         elif step.kind == "jump" and step.detail not in loop_heads:
             open_blocks[-1] = step.detail
-            lines.append(indent[2:] + "else:")
+            lines.append((step, indent[2:] + "else:"))
         elif step.kind == "label" and open_blocks and step is open_blocks[-1]:
             open_blocks.pop()
-            if lines[-1].strip() == "else:":
+            if lines[-1][0].kind == "jump":
                 lines.pop()
         elif step.kind in ("kernel", "copy", "host"):
-            lines.append(indent + describe_step(step, runner))
+            lines.append((step, indent + describe_step(step, runner)))
     return lines
 
 

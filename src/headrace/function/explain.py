@@ -8,11 +8,12 @@ from typing import Any
 from headrace.function.polymorphic import Function, function
 
 
-def explain(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
-    """Print the kernels that `fn` compiles to for these arguments, without running it.
+def explain(fn: Callable[..., Any], *args: Any, timed: bool = False, **kwargs: Any) -> None:
+    """Print the kernels that `fn` compiles to for these arguments.
 
     Each line gives a kernel's loops and the ops fused into it. Steps that leave native code are
-    marked PYTHON, with the reason.
+    marked PYTHON, with the reason. With `timed`, `fn` runs 20 times and each kernel's speed is shown;
+    its variables are put back afterwards, but what it prints or does in Python happens each time.
     """
     from headrace.compiler.explain import describe
 
@@ -23,4 +24,5 @@ def explain(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
             f"{concrete.graph.name}: interpreted, as it is too small to repay compiling or HEADRACE_COMPILE says so"
         )
     else:
-        print(describe(concrete.graph.name, executable.compile(arguments)))
+        runner = executable.compile(arguments)
+        print(describe(concrete.graph.name, runner, runner.time_steps(arguments, 19) if timed else None))

@@ -42,7 +42,7 @@ class _Frame:
             else runner.constants[buffer].ctypes.data
             for buffer in list(runner.numbers)[runner.bound :]
         ]
-        header = [runner.table.ctypes.data, runner.runtime.pool.ctypes.data, runner.bound]
+        header = [runner.table.ctypes.data, runner.runtime.pool.ctypes.data, runner.bound, 0]
         assert len(header) == Frame.ADDRESSES
         self.words = np.array([*header, *[0] * runner.bound, *addresses], np.int64)
         self.address = self.words.ctypes.data
@@ -99,6 +99,7 @@ class Runner:
             positions[step] = len(steps)
             if step.kind not in ("label", "undefined"):
                 steps.append(step)
+        self.rows = steps
         table = np.zeros((len(steps) + 1, Row.SIZE), np.int64)
         table[:, Row.KIND] = Kind.LEAVE
         picks: list[int] = []
@@ -179,6 +180,25 @@ class Runner:
             self._frames[1:] = []  # the arenas of overlapping calls are not kept
             self._frames.append(frame)
         return [output(arguments, results, boxes) for output in self._outputs]
+
+    def time_steps(self, arguments: Sequence[Tensor], calls: int) -> dict[Step, tuple[float, int]]:
+        """Each native step's nanoseconds in a call (the lower quartile), and how often it runs. Variables are put back."""
+        cells = self.cells(arguments)
+        values = [cell.read() for cell in cells]
+        clocks = np.zeros((calls + 1, len(self.table), 2), np.int64)
+        self._frames[:] = [frame := _Frame(self)]
+        try:
+            for clock in clocks:
+                frame.words[Frame.CLOCKS] = clock.ctypes.data
+                self(arguments, cells)
+        finally:
+            frame.words[Frame.CLOCKS] = 0
+            for cell, value in zip(cells, values, strict=True):
+                cell.replace(value)
+        typical = np.quantile(clocks[1:], 0.25, axis=0)
+        return {
+            step: (time, int(runs)) for step, (time, runs) in zip(self.rows, typical, strict=False) if runs
+        }
 
     def _walk(
         self,

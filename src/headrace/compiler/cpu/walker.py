@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import contextlib
 import enum
+import time
 from collections.abc import Iterator
 
 from headrace.compiler.cpu.builder import BOOL, BYTE, I32, I64, POINTER, Code, Slot, Val
@@ -36,9 +37,12 @@ class Kind(enum.IntEnum):
 
 
 class Frame(enum.IntEnum):
-    """One call's state. The first BOUND addresses are taken from the arrays that Python passes."""
+    """One call's state. The first BOUND addresses are taken from the arrays that Python passes.
 
-    TABLE, POOL, BOUND, ADDRESSES = range(4)
+    CLOCKS is null, or has two words for each row, to which its nanoseconds and its runs are added.
+    """
+
+    TABLE, POOL, BOUND, CLOCKS, ADDRESSES = range(5)
 
 
 class Pool(enum.IntEnum):
@@ -122,6 +126,23 @@ def _denormals_flushed(code: Code) -> Iterator[None]:
         code.call(None, "@llvm.aarch64.set.fpcr", control | 1 << 24)
         yield
         code.call(None, "@llvm.aarch64.set.fpcr", control)
+
+
+@contextlib.contextmanager
+def _clocked(frame: Val, position: Val) -> Iterator[None]:
+    code = frame.code
+    is_timed, clock = _get(frame, Frame.CLOCKS).differs(0), code.scratch(I64, 2)
+
+    def add_time(sign: int) -> None:
+        with code.when(is_timed):
+            code.call(I32, "@clock_gettime", code.constant(I32, time.CLOCK_MONOTONIC), clock)
+            totals = _word(_get(frame, Frame.CLOCKS, POINTER), position * 2)
+            totals.store(_get(totals, 0) + (_get(clock, 0) * 10**9 + _get(clock, 1)) * sign)
+            _word(totals, 1).store(_get(totals, 1) + int(sign > 0))
+
+    add_time(-1)
+    yield
+    add_time(1)
 
 
 def _run(row: Val, addresses: Val, begin: Val, end: Val) -> None:
@@ -225,7 +246,7 @@ def _emit_walk(code: Code) -> None:
             with code.when(kind.equals(Kind.UNLESS)):
                 flag = _get(addresses, _get(row, Row.PICKS), POINTER).load(BYTE)
                 position.set(flag.equals(0).select(_get(row, Row.NEXT), position.get()))
-            with code.when(kind.equals(Kind.RUN)):
+            with code.when(kind.equals(Kind.RUN)), _clocked(frame, position.get() - 1):
                 is_parallel = _get(row, Row.CHUNKS) > 0
                 with code.when(is_parallel & ~owns_pool.get()):  # a caller that finds it busy runs alone
                     owns_pool.set(_exchange(pool, Pool.OWNED, 0, 1))

@@ -16,6 +16,8 @@ from headrace.core import dtypes
 from headrace.core.errors import NotKnown
 from headrace.ops.slicing import Take, parse_strided_slice
 
+_LONGEST_PLAIN_SUM = 4096  # rows: a segment might get them all, one by one, and would drift in float32
+
 
 @lowering("Reshape")
 def _reshape(site: Site, x: Shaped, shape: Shaped) -> Shaped:
@@ -179,6 +181,8 @@ def _segments(site: Site, data: Shaped, ids: Shaped, count: Shaped) -> Shaped:
     rows = ((rows < 0) | (rows > segments - 1)).select(rows.coerce(segments), rows)
     start = {"max": site.dtype.min, "min": site.dtype.max}.get(combine, neutral(combine, site.dtype))
     updates = data.widened().reshape([ids.size, width])
+    if combine == "add" and data.dtype.is_floating and ids.size > _LONGEST_PLAIN_SUM:
+        updates = updates.cast(dtypes.float64)
     totals = Shaped.full(site.program, [segments + 1, width], start, updates.dtype)
     totals = totals.scatter(updates, [0, 1], rows * width, combine, collides=True)
     return totals.take(0, 0, segments).cast(site.dtype)

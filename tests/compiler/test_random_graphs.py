@@ -1,0 +1,56 @@
+"""Compiled code against the interpreter. Set HEADRACE_TEST_SEEDS to a range, such as 0:2000, to search further."""
+
+import os
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from random_programs import Program
+
+from headrace.compiler.cpu.target import current_target
+from headrace.compiler.options import PASSES
+
+SEEDS = range(*map(int, os.environ.get("HEADRACE_TEST_SEEDS", "0:40").split(":")))
+
+
+def run(seed, monkeypatch, policy):
+    monkeypatch.setenv("HEADRACE_COMPILE", policy)
+    program = Program(seed, np.float64 if seed % 3 == 0 else np.float32)
+    function = tf.function(program, autograph=False)
+    return [tensor.numpy() for _ in range(2) for tensor in [*function(*program.inputs), *program.variables]]
+
+
+def check(seed, monkeypatch):
+    expected = run(seed, monkeypatch, "never")
+    for found, wanted in zip(run(seed, monkeypatch, "always"), expected, strict=True):
+        tolerance = 1e-9 if wanted.dtype == np.float64 else 3e-4
+        scale = max(1.0, np.abs(wanted).max())
+        np.testing.assert_allclose(found, wanted, tolerance, tolerance * scale, strict=True)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_at_the_hosts_width(seed, monkeypatch):
+    check(seed, monkeypatch)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_at_the_avx2_width(seed, monkeypatch):
+    if "+avx2" not in current_target().features:
+        pytest.skip("this processor cannot run AVX2")
+    monkeypatch.setenv("HEADRACE_ISA", "avx2")
+    assert current_target().vector_bytes == 32
+    check(seed + 100_000, monkeypatch)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_with_one_pass_off(seed, monkeypatch):
+    monkeypatch.setenv("HEADRACE_DISABLE", PASSES[seed % len(PASSES)])
+    check(seed + 200_000, monkeypatch)
+
+
+@pytest.mark.parametrize("seed", SEEDS[:8])
+def test_threads_do_not_change_a_bit(seed, monkeypatch):
+    shared = run(seed, monkeypatch, "always")
+    monkeypatch.setenv("HEADRACE_DISABLE", "threads")
+    for found, wanted in zip(run(seed, monkeypatch, "always"), shared, strict=True):
+        np.testing.assert_array_equal(found, wanted)
