@@ -10,6 +10,7 @@ import traceback
 
 import pytest
 import tensorflow as tf
+
 from oracle import outcome, same_as_tensorflow
 
 PROGRAMS = []
@@ -268,6 +269,16 @@ def test_enumerate_and_zip():
         return total
 
     assert function(tf.constant([1, 2, 3]), tf.constant([10, 20])) == 90
+
+
+@same_as_tensorflow
+def test_callbacks_are_converted(tf):
+    return tf.function(lambda x: tf.map_fn(clipped, x))(tf.constant([1, 5]))
+
+
+def test_enumerating_a_captured_tensor_counts_in_python():
+    rows, scales = tf.constant([1, 2]), [10, 100]
+    assert tf.function(lambda: [scales[i] * row for i, row in enumerate(rows)])() == [10, 200]
 
 
 @same_as_tensorflow

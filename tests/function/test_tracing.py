@@ -12,6 +12,7 @@ import weakref
 import numpy as np
 import pytest
 import tensorflow as tf
+
 from oracle import outcome, same_as_tensorflow
 
 Pair = collections.namedtuple("Pair", "first second")

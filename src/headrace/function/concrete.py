@@ -115,7 +115,7 @@ class ConcreteFunction(Trackable):
         return self._call_flat(tensors)
 
     def _match(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
-        """The flat tensors of a call, converted as the signature asks. Raises TypeError if it does not fit."""
+        """The flat tensors of a call, converted as the signature asks. Raises TypeError on a misfit."""
         args, kwargs = self._parameters.bind(args, kwargs)
         key, tensors = keys.describe_call(args, kwargs)
         if key in self._accepted:
@@ -188,5 +188,5 @@ def _type_text(value: Any) -> str:
         return f"Literal[{value!r}]"
     if nest.is_mapping(value):
         return f"Dict[{', '.join(f'[{key!r}, {_type_text(item)}]' for key, item in value.items())}]"
-    kind = {list: "List", tuple: "Tuple"}.get(type(value), type(value).__name__)
+    kind = type(value).__name__.title() if type(value) in (list, tuple) else type(value).__name__
     return f"{kind}[{', '.join(_type_text(child) for _, child in keys.children(value))}]"

@@ -24,7 +24,7 @@ def as_condition(test: Any, construct: str) -> Tensor:
     tensor = convert_to_tensor(test if isinstance(test, TensorLike) else bool(test))
     if tensor.dtype is not dtypes.bool_ or tensor._shape:
         raise ValueError(
-            f"The condition of {construct} must be a scalar of dtype bool, but has dtype {tensor.dtype.name} and "
+            f"The condition of {construct} must be a bool scalar, but has dtype {tensor.dtype.name} and "
             f"shape {tensor.shape}. Compare it, reduce it with tf.reduce_all or tf.reduce_any, choose by "
             "element with tf.where, or write `is not None`."
         )
@@ -41,14 +41,14 @@ def branch(
 ) -> Any:
     """Add a conditional to the graph. `state` takes its outputs, and the chosen block's value is returned."""
     test = as_condition(test, construct)
-    restore = state.checkpoint()
+    restore, before = state.checkpoint(), state.get()
     graphs, outcomes = [], []
     for name, block in ("if_true", then), ("if_false", otherwise):
         graphs.append(Graph(name, context.graph))
         try:
             with graphs[-1].as_default():
                 result = block()
-            outcomes.append([*_outcome(state), result])
+            outcomes.append([*_outcome(state, before), result])
         finally:
             restore()
     merger = _Merger(graphs, construct)
@@ -60,8 +60,9 @@ def branch(
     return result.value if type(result) is _Same else result
 
 
-def _outcome(state: State) -> list[Any]:
-    found = state.get()
+def _outcome(state: State, before: list[Any]) -> list[Any]:
+    """The state's values at the end of a branch, with those that nothing will read marked."""
+    found = state.get_after(before)
     flags = [value for slot, value in zip(state.slots, found) if slot.is_flag]
     moot = state.moot_after_jump if any(flag is True for flag in flags) else ()
     moot = state.moot_without_jump if all(flag is False for flag in flags) else moot
@@ -99,7 +100,7 @@ class _Merger:
 
     def merge(self, slot: Slot, first: Any, second: Any) -> Any:
         if first is second:
-            return _Same(UNDEFINED if first is _UNREAD else first)
+            return _Same(slot.get() if first is _UNREAD else first)
         if first is UNDEFINED or second is UNDEFINED:
             if slot.needed and first is not _UNREAD and second is not _UNREAD:
                 raise ValueError(

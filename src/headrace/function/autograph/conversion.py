@@ -1,7 +1,6 @@
 """Chooses which callables to convert, and compiles them."""
 
 from __future__ import annotations
-
 import __future__
 
 import ast

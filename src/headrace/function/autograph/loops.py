@@ -81,12 +81,7 @@ class _Loop:
             loaded = load(tensors)
             self.state.clear_flags()
             position = repeat(position)
-            found = self.state.get()
-            if any(
-                slot.is_flag for slot in slots
-            ):  # a body that always jumps drops what only a next round reads
-                found = [old if new is UNDEFINED else new for old, new in zip(loaded, found)]
-            pairs = zip(slots, self.initial, found)
+            pairs = zip(slots, self.initial, self.state.get_after(loaded))
             return position, [leaf for pair in pairs for leaf in _next_values(*pair)]
 
         invariants = nest.map_structure(_own_invariant, start), [leaf.invariant for leaf in carried]

@@ -9,7 +9,7 @@ from typing import Any
 from headrace.core import dtypes
 from headrace.core.context import context
 from headrace.core.convert import convert_to_tensor
-from headrace.core.tensor import TensorLike
+from headrace.core.tensor import EagerTensor, TensorLike
 from headrace.function.autograph.iteration import Enumerated, Rows, cursor_for
 from headrace.ops import arithmetic, casts, comparison, creation, reductions, shapes
 
@@ -68,12 +68,12 @@ def _extreme(builtin: Any, of_two: Callable[..., Any], of_rows: Callable[..., An
 
 
 def _enumerate(iterable: Any, start: Any = 0) -> Any:
-    cursor = cursor_for(iterable)
+    cursor = None if isinstance(iterable, EagerTensor) else cursor_for(iterable)
     return enumerate(iterable, start) if cursor is None else Enumerated(cursor, start)
 
 
 def _zip(*iterables: Any, strict: bool = False) -> Any:
-    if strict or not iterables or not all(map(is_staged, iterables)):
+    if strict or not all(map(is_staged, iterables)) or all(isinstance(t, EagerTensor) for t in iterables):
         return zip(*iterables, strict=strict)
     return Rows([convert_to_tensor(iterable) for iterable in iterables], zipped=True)
 

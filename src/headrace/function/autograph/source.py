@@ -6,15 +6,14 @@ import ast
 import functools
 import linecache
 import os
-import time
 import warnings
 from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
+from headrace.function.autograph import IMPORT_TIME
 from headrace.function.autograph.syntax import define
 
-_STARTED = time.time()
 _NAME_FIELDS = {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg", ast.FunctionDef: "name"}
 
 
@@ -44,7 +43,7 @@ def _parse(text: str) -> ast.Module | None:
 
 def _written_lately(path: str) -> bool:
     try:
-        return os.stat(path).st_mtime > _STARTED
+        return os.stat(path).st_mtime > IMPORT_TIME
     except (OSError, ValueError):
         return False
 

@@ -96,6 +96,14 @@ class State:
             if slot.is_flag:
                 slot.set(False)
 
+    def get_after(self, before: list[Any]) -> list[Any]:
+        """The values after a block. One that always jumps may drop some that only other paths read."""
+        jumps = any(slot.is_flag for slot in self.slots)
+        return [
+            old if jumps and slot.needed and new is UNDEFINED else new
+            for slot, old, new in zip(self.slots, before, self.get())
+        ]
+
     def get(self) -> list[Any]:
         return [slot.get() for slot in self.slots]
 
