@@ -77,8 +77,8 @@ def from_array(array: Array, dtype: DType, name: str | None = None) -> Tensor:
 
 
 def is_tensor(x: Any) -> bool:
-    """Whether `x` is a tensor, a variable or a composite such as `IndexedSlices`."""
-    return isinstance(x, (TensorLike, CompositeTensor))
+    """Whether `x` is a tensor, a variable, or a composite that stands for one and so has a dtype."""
+    return isinstance(x, TensorLike) or (isinstance(x, CompositeTensor) and hasattr(x, "dtype"))
 
 
 def is_symbolic_tensor(tensor: Any) -> bool:

@@ -38,7 +38,7 @@ def _per_channel_shape(inputs: Tensor, low: Tensor, high: Tensor, num_bits: int,
 
 
 def _grid(low: Tensor, high: Tensor, num_bits: int, narrow_range: bool) -> tuple[Tensor, ...]:
-    """The lowest and highest level, moved so that zero is a level, and the levels per unit and its inverse."""
+    """The lowest and highest level, moved so that zero is one; the levels per unit; and their spacing."""
     first, last = float(narrow_range), 2.0**num_bits - 1
     step, density = (high - low) / (last - first), (last - first) / (high - low)
     zero = unary.floor(arithmetic.clip_by_value(first - low / step, first, last) + 0.5)
