@@ -312,6 +312,37 @@ def test_effects_and_gradients(tf):
     return function(tf.constant(1.5), tf.constant(3)), asked
 
 
+def test_returning_from_a_loop_with_unknown_shapes_and_gradients():
+    def halve(x):
+        for _ in tf.range(10):
+            if tf.reduce_max(x) < 1:
+                return {"y": x * x}
+            x = x / 2
+        return {"y": x}
+
+    compiled = tf.function(halve, input_signature=[tf.TensorSpec([None])])
+    for x in tf.constant([3.0, 1.0]), tf.constant([4096.0]), tf.constant([0.5, 0.25, 0.0]):
+        with tf.GradientTape(persistent=True) as tape:
+            tape.watch(x)
+            found, expected = compiled(x)["y"], halve(x)["y"]
+        assert compiled(x)["y"].numpy().tolist() == expected.numpy().tolist()
+        assert tape.gradient(found, x).numpy().tolist() == tape.gradient(expected, x).numpy().tolist()
+
+
+@same_as_tensorflow
+def test_composites_in_branches(tf):
+    @tf.function
+    def function(n):
+        items = tf.TensorArray(tf.int32, 0, dynamic_size=True)
+        for i in tf.range(n):
+            if i % 2 == 1:
+                continue
+            items = items.write(items.size(), i)
+        return items.stack()
+
+    return function(tf.constant(5))
+
+
 @same_as_tensorflow
 def test_mistakes(tf):
     def one_branch(x):

@@ -5,7 +5,9 @@ import copy
 import dataclasses
 import functools
 import gc
+import os
 import pickle
+import signal
 import threading
 import weakref
 
@@ -304,6 +306,32 @@ def test_threads_share_one_trace():
         thread.join()
     assert results == {0: 1, 1: 2, 2: 3, 3: 4}
     assert function.experimental_get_tracing_count() == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_fork_while_another_thread_traces():
+    entered, forked, parent = threading.Event(), threading.Event(), os.getpid()
+
+    @tf.function(autograph=False)
+    def function():
+        entered.set()
+        if os.getpid() == parent:
+            forked.wait()
+        return 7
+
+    thread = threading.Thread(target=function)
+    thread.start()
+    entered.wait()
+    child = os.fork()
+    if child == 0:
+        try:
+            signal.alarm(20)
+            os._exit(int(function()))
+        finally:
+            os._exit(1)
+    forked.set()
+    thread.join()
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
 
 
 def test_endless_recursion_is_named():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import os
 import threading
 import weakref
 from collections.abc import Callable
@@ -28,6 +29,7 @@ class _InProgress(threading.local):
 
 
 _in_progress = _InProgress()
+_caches: weakref.WeakSet[TraceCache] = weakref.WeakSet()
 _UNBOUND: Any = object()
 
 
@@ -40,6 +42,7 @@ class TraceCache:
         self.count = 0
         self.lock = threading.RLock()
         self._watchers: dict[Key, list[weakref.ref[Any]]] = {}
+        _caches.add(self)
 
     def most_specific(self, key: Key) -> ConcreteFunction | None:
         """The narrowest trace that can serve calls of type `key`."""
@@ -74,6 +77,15 @@ class TraceCache:
         self._watchers[key] = [weakref.ref(value, forget) for value in objects]
         self.traces[key] = concrete
         self.served.clear()  # the new trace may be narrower than one that served
+
+
+def _renew_locks() -> None:
+    # A thread that was tracing does not exist in a forked child, so it would never release its lock.
+    for cache in _caches:
+        cache.lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_locks)
 
 
 class Function(Trackable):
