@@ -1,0 +1,150 @@
+#!/usr/bin/env python3
+"""Time eager ops beside TensorFlow's, by family, on a small and a large input.
+
+    ops.py --reference REF/bin/python [--only nn math]
+
+REF holds tensorflow-cpu, and `headrace` is on PATH. Each library runs in a process of its own, and a
+time is the best of several, as the machine may be busy.
+"""
+
+import argparse
+import functools
+import json
+import os
+import shlex
+import statistics
+import timeit
+from typing import Any, NamedTuple
+
+from overhead import output_of, show
+
+
+class Family(NamedTuple):
+    setup: str  # runs once for each size, with `n` set; it may use tf, np and `floats(*shape)`
+    small: int
+    large: int
+    statements: list[str]
+
+
+FAMILIES = {
+    "math": Family(
+        "x, y = floats(n, n), floats(n, n); ids = tf.range(n) // 4",
+        4,
+        1024,
+        [
+            "x + y",
+            "tf.exp(x)",
+            "tf.tanh(x)",
+            "tf.math.erf(x)",
+            "tf.where(x > y, x, y)",
+            "tf.cast(x, tf.int32)",
+            "tf.reduce_sum(x, 0)",
+            "tf.reduce_max(x, 1)",
+            "tf.argmax(x, 1)",
+            "tf.cumsum(x, 1)",
+            "tf.math.top_k(x, 3)",
+            "tf.sort(x)",
+            "tf.math.unsorted_segment_sum(x, ids, n)",
+            "tf.matmul(x, y)",
+        ],
+    ),
+    "arrays": Family(
+        "x = floats(n, n); ids = tf.range(n)[::-1]",
+        4,
+        1024,
+        [
+            "tf.concat([x, x], 1)",
+            "tf.stack([x, x])",
+            "tf.transpose(x) + x",
+            "tf.tile(x, [2, 1])",
+            "tf.pad(x, [[1, 1], [1, 1]])",
+            "tf.gather(x, ids)",
+            "tf.one_hot(ids, n)",
+            "tf.boolean_mask(x, x > 0)",
+            "tf.tensor_scatter_nd_add(x, ids[:, None], x)",
+        ],
+    ),
+    "nn": Family(
+        "x, w, b = floats(n // 4, n, n, 16), floats(3, 3, 16, 16), floats(16)",
+        4,
+        64,
+        [
+            "tf.nn.relu(x)",
+            "tf.nn.gelu(x)",
+            "tf.nn.softmax(x)",
+            "tf.nn.bias_add(x, b)",
+            "tf.nn.conv2d(x, w, 1, 'SAME')",
+            "tf.nn.max_pool2d(x, 2, 2, 'VALID')",
+            "tf.nn.moments(x, [0, 1, 2])",
+            "tf.nn.dropout(x, 0.5)",
+        ],
+    ),
+}
+TOO_SLOW = 3  # times TensorFlow's time
+
+
+def best_time(statement: str, scope: dict[str, Any]) -> float:
+    timer = timeit.Timer(statement, globals=scope)
+    calls = max(1, int(0.01 / min(timer.repeat(2, 1))))
+    return min(timer.repeat(5, calls)) / calls
+
+
+def time_family(family: Family) -> dict[str, list[float]]:
+    """Seconds for each statement on the small and the large input, in this process."""
+    import numpy as np
+    import tensorflow as tf
+
+    def floats(generator: np.random.Generator, *shape: int) -> tf.Tensor:
+        return tf.constant(generator.standard_normal(shape, np.float32))
+
+    times: dict[str, list[float]] = {statement: [] for statement in family.statements}
+    for size in (family.small, family.large):
+        scope = {"tf": tf, "np": np, "n": size, "floats": functools.partial(floats, np.random.default_rng(0))}
+        exec(family.setup, scope)
+        for statement in family.statements:
+            times[statement].append(best_time(statement, scope))
+    return times
+
+
+def measure(runner: str, families: list[str]) -> dict[str, dict[str, list[float]]]:
+    command = [*shlex.split(runner), os.path.abspath(__file__), "--measure", "--only", *families]
+    return json.loads(output_of(command).splitlines()[-1])
+
+
+def report(family: str, ours: dict[str, list[float]], theirs: dict[str, list[float]] | None) -> None:
+    width = max(map(len, ours)) + 2
+    comparison = f"{'TensorFlow':>12}{'ratio':>8}" if theirs else ""
+    print(f"\n{family:{width}}{'small':>12}{comparison}{'large':>12}{comparison}")
+    if theirs is None:
+        for statement, times in ours.items():
+            print(f"{statement:{width}}" + "".join(map(show, times)))
+        return
+    ratios = {each: [a / b for a, b in zip(ours[each], theirs[each])] for each in ours}
+    for each in ours:
+        cells = [
+            f"{show(a)}{show(b)}{ratio:8.2f}" for a, b, ratio in zip(ours[each], theirs[each], ratios[each])
+        ]
+        print(f"{each:{width}}" + "".join(cells) + ("  behind" if max(ratios[each]) > TOO_SLOW else ""))
+    means = map(statistics.geometric_mean, zip(*ratios.values()))
+    print(f"{'geometric mean':{width}}" + "".join(f"{mean:32.2f}" for mean in means))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--headrace", default="headrace run", help="command that runs a program on headrace")
+    parser.add_argument("--reference", help="interpreter with TensorFlow; without it, headrace alone")
+    parser.add_argument("--only", nargs="+", choices=FAMILIES, default=list(FAMILIES))
+    parser.add_argument("--measure", action="store_true", help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.measure:
+        print(json.dumps({name: time_family(FAMILIES[name]) for name in args.only}))
+        return
+
+    ours = measure(args.headrace, args.only)
+    theirs = measure(args.reference, args.only) if args.reference else {}
+    for family in args.only:
+        report(family, ours[family], theirs.get(family))
+
+
+if __name__ == "__main__":
+    main()
