@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +17,7 @@ from headrace.core.tensor import Tensor
 from headrace.data import shuffling, structure
 from headrace.data.functions import Function
 from headrace.data.staging import Scalar
+from headrace.function.autograph.conversion import call_converted
 from headrace.ops import casts, creation
 
 
@@ -52,8 +54,8 @@ def seeds(seed: Any) -> tuple[Scalar, Scalar]:
 def batch_size(size: Any, drop_remainder: Any) -> tuple[Scalar, Scalar, int | None]:
     """Both as arguments of a stage, and the size of every batch if that is certain."""
     count, drops = Scalar(size, "batch_size"), flag(drop_remainder, "drop_remainder")
-    known = static_value(count.tensor) if static_value(drops.tensor) else None
-    return count, drops, None if known is None or known < 0 else int(known)
+    value = static_value(count.tensor) if static_value(drops.tensor) else None
+    return count, drops, None if value is None or value < 0 else int(value)
 
 
 def scalar_function(function: Callable[..., Any], spec: Any, what: str, dtype: DType) -> Function:
@@ -131,10 +133,10 @@ def _padded_shape(leaf: TensorSpec, shape: Any) -> tuple[TensorShape, Tensor]:
     elif isinstance(shape, int):
         shape = [shape]
     tensor = convert_to_tensor(shape, dtype_hint=dtypes.int64)
-    known = partial_value(tensor) if tensor.dtype in dtypes.INDEX else None
-    if known is None or known.ndim != 1:
+    sizes = partial_value(tensor) if tensor.dtype in dtypes.INDEX else None
+    if sizes is None or sizes.ndim != 1:
         raise ValueError(f"A padded shape must be a vector of integers of known length, not {tensor!r}.")
-    static = TensorShape([None if size is None or size < 0 else size for size in known.tolist()])
+    static = TensorShape([None if size is None or size < 0 else size for size in sizes.tolist()])
     pairs = zip(leaf.shape, static) if leaf.shape else ()
     if leaf.shape.rank not in (None, static.rank) or any(a and b is not None and a > b for a, b in pairs):
         raise ValueError(f"A tensor of shape {leaf.shape} cannot be padded to {static}.")
@@ -153,3 +155,16 @@ def _filling(leaf: TensorSpec, value: Any) -> Tensor:
             f"Pass tf.constant(value, tf.{leaf.dtype.name})."
         )
     return tensor
+
+
+def known(argument: Scalar, what: str) -> Any:
+    """The Python value of an argument that is needed now, even while tracing."""
+    value = static_value(argument.tensor)
+    if value is None:
+        raise ValueError(f"{what} must be known while tracing. Pass a Python value.")
+    return value.item()
+
+
+def converted(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A user's function with AutoGraph applied, for a function of ours to call while it is traced."""
+    return functools.partial(call_converted, function)

@@ -37,7 +37,7 @@ def unbatch_spec(spec: Any) -> Any:
     return nest.map_structure(lambda leaf: _leaf_rules(leaf).row_spec(leaf), spec)
 
 
-class _Plain:
+class Dense:
     """How plain tensors are batched. `composites` has the same four rules for ragged and sparse ones."""
 
     @staticmethod
@@ -63,7 +63,7 @@ class _Plain:
 
 def _leaf_rules(leaf: Any) -> Any:
     if _is_plain(leaf):
-        return _Plain
+        return Dense
     from headrace.data import composites
 
     return composites.rules_for(leaf)
@@ -209,12 +209,12 @@ def unbatch(source: Plan, spec: Any) -> Plan:
 
     def stream() -> Stream:
         for piece in singly(source.open()):
-            found = piece if type(piece) is Failure else _attempt(rows, piece)
+            found: Any = piece if type(piece) is Failure else _attempt(rows, piece)
             yield from [found] if type(found) is Failure else found
 
-    sizes = {leaf.shape[0] for leaf in nest.flatten(spec) if isinstance(leaf, TensorSpec) and leaf.shape} - {
-        None
-    }
+    sizes: set[Any] = {
+        leaf.shape[0] for leaf in nest.flatten(spec) if isinstance(leaf, TensorSpec) and leaf.shape
+    } - {None}
     known = source.cardinality
     return Plan(stream, known if known < 0 else known * sizes.pop()) if sizes else Plan(stream)
 

@@ -58,7 +58,7 @@ def require_datasets(values: Sequence[Any], what: str) -> None:
             raise TypeError(f"{what} must be a tf.data.Dataset, or several, not {value!r}.")
 
 
-def _dataset_function(function: Callback, spec: Any, what: str) -> Function:
+def dataset_function(function: Callback, spec: Any, what: str) -> Function:
     traced = Function(function, spec, what)
     if not isinstance(traced.result, DatasetV2):
         raise TypeError(
@@ -133,7 +133,7 @@ class DatasetV2(CompositeTensor, staging.Argument):
         return count
 
     def cardinality(self) -> Tensor:
-        """The number of elements, or INFINITE_CARDINALITY, or UNKNOWN_CARDINALITY if only reading would tell."""
+        """The length, or INFINITE_CARDINALITY, or UNKNOWN_CARDINALITY if only reading would tell."""
         return staging.apply(
             staging.Inspect, lambda plan: [np.array(plan.cardinality, np.int64)], [self], [staging.INT64]
         )[0]
@@ -200,9 +200,7 @@ class DatasetV2(CompositeTensor, staging.Argument):
         if not 1 <= len(args) <= 3:
             raise ValueError(f"Dataset.range takes one, two or three bounds, not {len(args)}.")
         if unknown := kwargs.keys() - {"output_type", "name"}:
-            raise TypeError(
-                f"Dataset.range takes the keywords output_type and name, not {', '.join(unknown)}."
-            )
+            raise TypeError(f"Dataset.range takes `output_type` and `name`, not {', '.join(unknown)}.")
         bounds = map(Scalar, (0, *args, 1) if len(args) == 1 else (*args, 1)[:3], ("start", "stop", "step"))
         spec = TensorSpec((), kwargs.get("output_type", dtypes.int64))
         return derive(spec, sources.numbers, *bounds, spec.dtype)
@@ -354,7 +352,7 @@ class DatasetV2(CompositeTensor, staging.Argument):
         seed: Any = None,
         name: Name = None,
     ) -> DatasetV2:
-        """Pairs of a class and an element, with elements dropped so that classes follow `target_dist`."""
+        """Pairs of a class and an element, with some dropped so that classes follow `target_dist`."""
         return _later("recipes").rejection_resample(self, class_func, target_dist, initial_dist, seed)
 
     def ignore_errors(self, log_warning: Any = False, name: Name = None) -> DatasetV2:
@@ -365,7 +363,7 @@ class DatasetV2(CompositeTensor, staging.Argument):
 
     def flat_map(self, map_func: Callback, name: Name = None) -> DatasetV2:
         """The elements of the datasets that `map_func` makes of each element, one dataset after another."""
-        function = _dataset_function(map_func, self.element_spec, "`map_func`")
+        function = dataset_function(map_func, self.element_spec, "`map_func`")
         return derive(function.result.element_spec, nested.flat_map, self, function)
 
     def interleave(
@@ -378,7 +376,7 @@ class DatasetV2(CompositeTensor, staging.Argument):
         name: Name = None,
     ) -> DatasetV2:
         """Like `flat_map`, but `cycle_length` datasets take turns to give `block_length` elements."""
-        function = _dataset_function(map_func, self.element_spec, "`map_func`")
+        function = dataset_function(map_func, self.element_spec, "`map_func`")
         cycle = Scalar(AUTOTUNE if cycle_length is None else cycle_length, "cycle_length")
         block = Scalar(1 if block_length is None else block_length, "block_length")
         calls = Scalar(1 if num_parallel_calls is None else num_parallel_calls, "num_parallel_calls")
@@ -413,10 +411,12 @@ class DatasetV2(CompositeTensor, staging.Argument):
         key_of = arguments.scalar_function(key_func, self.element_spec, "`key_func`", dtypes.int64)
 
         def size(key: Tensor) -> Tensor:
-            return convert_to_tensor(window_size_func(key) if window_size_func else window_size, dtypes.int64)
+            return convert_to_tensor(
+                arguments.converted(window_size_func)(key) if window_size_func else window_size, dtypes.int64
+            )
 
         size_of = arguments.scalar_function(size, staging.INT64, "`window_size_func`", dtypes.int64)
-        reduce = _dataset_function(reduce_func, (staging.INT64, self._type_spec), "`reduce_func`")
+        reduce = dataset_function(reduce_func, (staging.INT64, self._type_spec), "`reduce_func`")
         return derive(reduce.result.element_spec, nested.group_by_window, self, key_of, reduce, size_of)
 
     # Batches
@@ -506,7 +506,7 @@ class DatasetV2(CompositeTensor, staging.Argument):
     # Keeping elements
 
     def prefetch(self, buffer_size: Any, name: Name = None) -> DatasetV2:
-        """The same elements, up to `buffer_size` of them computed ahead on a thread if they are slow to come."""
+        """The same elements. If they are slow to come, a thread computes up to `buffer_size` ahead."""
         return self._then(
             sequence.prefetch, Scalar(AUTOTUNE if buffer_size is None else buffer_size, "buffer_size")
         )
@@ -531,6 +531,21 @@ class DatasetV2(CompositeTensor, staging.Argument):
     ) -> DatasetV2:
         """The dataset that `save` wrote to `path`. `reader_func` may reorder the dataset of its shards."""
         return _later("saved").load(path, element_spec, reader_func, wait)
+
+    def snapshot(
+        self,
+        path: Any,
+        compression: Any = "AUTO",
+        reader_func: Any = None,
+        shard_func: Any = None,
+        name: Name = None,
+    ) -> DatasetV2:
+        """Like `cache`, in a folder under `path` that is named for the pipeline's fingerprint."""
+        return _later("saved").snapshot(self, path, compression, reader_func, shard_func)
+
+    def fingerprint(self) -> Tensor:
+        """A uint64 that is the same for pipelines of the same stages, functions and arguments."""
+        return _later("fingerprint").of_dataset(self)
 
     def with_options(self, options: Options, name: Name = None) -> DatasetV2:
         """The same dataset with `options` merged into its own."""

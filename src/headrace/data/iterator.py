@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import dtypes, errors, nest
+from headrace.core import errors, nest
 from headrace.core.context import context, override
 from headrace.core.spec import CompositeTensor, TensorSpec, TypeSpec
 from headrace.core.tensor import Array, EagerTensor, Tensor, boxed
@@ -56,19 +56,19 @@ class Position:
 
 
 def _start(plan: Array) -> list[Array]:
-    return [boxed(Position(plan[()]))]
+    return [boxed(Position(staging.unbox(plan)))]
 
 
 def _has_next(handle: Array) -> list[Array]:
-    return [np.array(handle[()].has_next())]
+    return [np.array(staging.unbox(handle).has_next())]
 
 
 def _next_if_any(handle: Array) -> list[Array]:
-    return [boxed(handle[()].next())]
+    return [boxed(staging.unbox(handle).next())]
 
 
 def _next(handle: Array) -> Element:
-    element = handle[()].next()
+    element = staging.unbox(handle).next()
     if element is None:
         raise errors.OutOfRangeError(None, None, "End of sequence")
     return element
@@ -79,7 +79,7 @@ class Iterator(CompositeTensor):
 
     def __init__(self, handle: Tensor, element_spec: Any) -> None:
         self._handle, self._element_spec = handle, element_spec
-        self._position = handle._storage[()] if isinstance(handle, EagerTensor) else None
+        self._position = staging.unbox(handle._storage) if isinstance(handle, EagerTensor) else None
         self._specs = structure.flat_specs(element_spec)
         self._dtypes = [spec.dtype for spec in self._specs]
         self._pack = structure.packer(element_spec)
@@ -129,8 +129,6 @@ class Iterator(CompositeTensor):
 
 class _Cursor(Cursor):
     """A `for` loop in a graph. The iterator keeps the position, so the loop carries nothing."""
-
-    index_dtype = dtypes.int64  # of `enumerate`
 
     def __init__(self, iterator: Iterator) -> None:
         self.iterator = iterator

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -29,14 +29,16 @@ from headrace.data.pieces import (
 from headrace.data.sequence import require_positive
 from headrace.data.staging import unbox
 
+Opener = Callable[[Element], Piece]  # gives an element that is one dataset, or a failure
 
-def _opened(function: Bound, piece: Piece) -> Stream:
+
+def _opened(function: Opener, piece: Piece) -> Stream:
     """The elements of the dataset that `function` makes of an element."""
-    result = piece if type(piece) is Failure else function(piece)
+    result: Piece = piece if type(piece) is Failure else function(piece)
     return iter([result]) if type(result) is Failure else unbox(result[0]).open()
 
 
-def flat_map(source: Plan, function: Bound) -> Plan:
+def flat_map(source: Plan, function: Opener) -> Plan:
     def stream() -> Stream:
         for piece in singly(source.open()):
             yield from _opened(function, piece)
@@ -45,7 +47,7 @@ def flat_map(source: Plan, function: Bound) -> Plan:
 
 
 def interleave(
-    source: Plan, function: Bound, cycle_length: int, block_length: int, parallel_calls: int
+    source: Plan, function: Opener, cycle_length: int, block_length: int, parallel_calls: int
 ) -> Plan:
     if cycle_length == AUTOTUNE:
         cycle_length = threads.cores()
@@ -60,7 +62,7 @@ def interleave(
                 yield rounds
             reader = cycle.popleft()
             while reader is None and (piece := next(inputs, None)) is not None:
-                result = piece if type(piece) is Failure else function(piece)
+                result: Piece = piece if type(piece) is Failure else function(piece)
                 if type(result) is Failure:
                     yield result
                     continue
@@ -150,7 +152,7 @@ def group_by_window(source: Plan, key_of: Bound, reduce: Bound, size_of: Bound) 
         groups: dict[int, list[Element]] = {}
         sizes: dict[int, int] = {}
         for piece in singly(source.open()):
-            key = piece if type(piece) is Failure else key_of.scalar(piece)
+            key: Any = piece if type(piece) is Failure else key_of.scalar(piece)
             if type(key) is Failure:
                 yield key
                 continue
@@ -168,6 +170,26 @@ def group_by_window(source: Plan, key_of: Bound, reduce: Bound, size_of: Bound) 
             yield from reduced(key, groups.pop(key))
 
     return Plan(stream, INFINITE if source.cardinality == INFINITE else UNKNOWN)
+
+
+def group_by_reducer(source: Plan, key_of: Bound, first: Bound, step: Bound, last: Bound) -> Plan:
+    def stream() -> Stream:
+        states: dict[int, Element] = {}
+        for piece in singly(source.open()):
+            key: Any = piece if type(piece) is Failure else key_of.scalar(piece)
+            state: Piece = key
+            if type(key) is not Failure:
+                state = states[key] if key in states else first([np.array(key, np.int64)])
+            if type(state) is not Failure:
+                state = step([*state, *piece])
+            if type(state) is Failure:
+                yield state
+            else:
+                states[key] = state
+        for key in sorted(states):
+            yield last(states[key])
+
+    return Plan(stream)
 
 
 def choose(choices: Plan, stop_on_empty: bool, *options: Plan) -> Plan:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import dtypes, errors, nest
+from headrace.core import dtypes, errors
 from headrace.core.context import context
 from headrace.core.spec import CompositeTensor, TensorSpec, TypeSpec
 from headrace.core.tensor import Array, EagerTensor, Tensor, boxed
@@ -31,7 +31,7 @@ class Optional(CompositeTensor):
     @staticmethod
     def from_value(value: Any) -> Optional:
         """An optional that holds `value`."""
-        value = nest.map_structure(structure.normalize, value)
+        value = structure.normalize(value)
         (variant,) = staging.call(staging.Inspect, _wrap, structure.tensors_of(value), [staging.VARIANT])
         return Optional(variant, structure.spec_of(value))
 
@@ -64,13 +64,13 @@ def _wrap(*arrays: Array) -> list[Array]:
 
 
 def _is_present(variant: Array) -> list[Array]:
-    return [np.array(variant[()] is not None)]
+    return [np.array(staging.unbox(variant) is not None)]
 
 
 def _unwrap(variant: Array) -> Sequence[Array]:
-    if variant[()] is None:
+    if staging.unbox(variant) is None:
         raise errors.InvalidArgumentError(None, None, "The optional has no value. Check has_value() first.")
-    return variant[()]
+    return staging.unbox(variant)
 
 
 class Fetched(Optional):

@@ -98,6 +98,7 @@ class Plan(NamedTuple):
     open: Callable[[], Stream]  # does no work until the stream is first read
     cardinality: int = UNKNOWN
     table: Block | None = None  # all elements, if they are in memory side by side
+    recipe: Any = None  # the stage and the arguments that made it, from which its fingerprint follows
 
 
 def size_of(piece: Piece) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Callable
 
 from headrace.core import errors
 from headrace.core.errors import Invalid
@@ -110,13 +111,23 @@ def repeat(source: Plan, count: int) -> Plan:
     return Plan(copies if rows is not None and rows.size == 1 else passes, cardinality)
 
 
-def concatenate(first: Plan, second: Plan) -> Plan:
-    def stream() -> Stream:
-        yield from first.open()
-        yield from second.open()
+class _Chain:
+    """Opens streams one after another. It stays flat, as a loop may concatenate thousands of datasets."""
 
+    def __init__(self, *plans: Plan) -> None:
+        self.parts: list[Callable[[], Stream]] = []
+        for plan in plans:
+            self.parts += plan.open.parts if isinstance(plan.open, _Chain) else [plan.open]
+
+    def __call__(self) -> Stream:
+        for part in self.parts:
+            yield from part()
+
+
+def concatenate(first: Plan, second: Plan) -> Plan:
     counts = first.cardinality, second.cardinality
-    return Plan(stream, INFINITE if INFINITE in counts else UNKNOWN if UNKNOWN in counts else sum(counts))
+    total = INFINITE if INFINITE in counts else UNKNOWN if UNKNOWN in counts else sum(counts)
+    return Plan(_Chain(first, second), total)
 
 
 def zipped(*sources: Plan) -> Plan:

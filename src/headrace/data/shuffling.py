@@ -22,12 +22,12 @@ from headrace.data.pieces import (
     Stream,
     join,
     rows_per_block,
-    singly,
 )
 from headrace.data.sources import LARGEST
 from headrace.ops import random_bits, random_seeds
 
 Seeds = tuple[int, int]
+_FIRST_ROWS = 64  # a map or an interleave gives a few single elements before its first block
 
 
 def _philox_words(seeds: Seeds, first_block: int, blocks: int) -> Array:
@@ -202,7 +202,8 @@ def shuffle(source: Plan, buffer_size: int, seed: int, seed2: int, reshuffle: bo
         return _Loose()
 
     def stream(words: _Words) -> Stream:
-        buffer, early = None, []
+        buffer = None
+        early: list[Element] = []
         for piece in source.open():
             if type(piece) is Failure:
                 yield piece
@@ -214,11 +215,8 @@ def shuffle(source: Plan, buffer_size: int, seed: int, seed2: int, reshuffle: bo
                     yield from buffer.add(each)
                 early.clear()
         buffer = buffer or _Buffer(_Loose(), capacity, words)
-        for each in singly(early):
+        for each in early:
             yield from buffer.add(each)
         yield from buffer.drain(0)
 
     return Plan(lambda: stream(passes.start()), source.cardinality)
-
-
-_FIRST_ROWS = 64  # a map or an interleave gives a few single elements before its first block

@@ -109,7 +109,11 @@ def _constant(value: Any) -> Callable[[], Any]:
 
 def build(stage: Callable[..., Any], *arguments: Any) -> Tensor:
     """A variant tensor that holds the plan that `stage` makes of `arguments`."""
-    return apply(Build, lambda *values: [boxed(stage(*values))], arguments, [VARIANT])[0]
+
+    def run(*values: Any) -> list[Array]:
+        return [boxed(stage(*values)._replace(recipe=(stage, values)))]
+
+    return apply(Build, run, arguments, [VARIANT])[0]
 
 
 def unbox(array: Array) -> Any:

@@ -147,7 +147,7 @@ _producers: weakref.WeakSet[_Producer] = weakref.WeakSet()
 
 @atexit.register
 def _stop_producers() -> None:
-    """Let running kernels finish before Python frees what they use, but do not wait on a blocked generator."""
+    """Let running kernels finish before Python frees what they use, but give up on a blocked generator."""
     producers, deadline = list(_producers), perf_counter() + 1
     for producer in producers:
         producer.stop()

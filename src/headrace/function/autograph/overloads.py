@@ -11,7 +11,7 @@ from headrace.core.context import context
 from headrace.core.convert import convert_to_tensor
 from headrace.core.tensor import EagerTensor, TensorLike
 from headrace.function.autograph.iteration import Enumerated, Rows, cursor_for
-from headrace.ops import arithmetic, casts, comparison, creation, reductions, shapes
+from headrace.ops import arithmetic, assertions, casts, comparison, creation, reductions, shapes
 
 
 def is_staged(value: Any) -> bool:
@@ -19,7 +19,17 @@ def is_staged(value: Any) -> bool:
     return isinstance(value, TensorLike) and context.graph is not None
 
 
+def _is_dataset(value: Any) -> bool:
+    return (
+        context.graph is not None and hasattr(type(value), "_graph_cursor") and hasattr(value, "cardinality")
+    )
+
+
 def _len(value: Any, /) -> Any:
+    if _is_dataset(value):
+        count = value.cardinality()
+        assertions.Assert(count >= 0, ["len() needs a dataset whose length is finite and known."])
+        return count
     if not is_staged(value):
         return len(value)
     tensor = convert_to_tensor(value)
@@ -68,11 +78,17 @@ def _extreme(builtin: Any, of_two: Callable[..., Any], of_rows: Callable[..., An
 
 
 def _enumerate(iterable: Any, start: Any = 0) -> Any:
+    if _is_dataset(iterable):
+        return iterable.enumerate(start)
     cursor = None if isinstance(iterable, EagerTensor) else cursor_for(iterable)
     return enumerate(iterable, start) if cursor is None else Enumerated(cursor, start)
 
 
 def _zip(*iterables: Any, strict: bool = False) -> Any:
+    if any(map(_is_dataset, iterables)):
+        if strict:
+            raise ValueError("While tracing, zip() of datasets cannot be strict.")
+        return next(filter(_is_dataset, iterables)).zip(iterables)
     if strict or not all(map(is_staged, iterables)) or all(isinstance(t, EagerTensor) for t in iterables):
         return zip(*iterables, strict=strict)
     return Rows([convert_to_tensor(iterable) for iterable in iterables], zipped=True)

@@ -2,6 +2,7 @@
 
 from headrace.data.dataset import DatasetSpec
 from headrace.data.dataset import DatasetV2 as Dataset
+from headrace.data.files import FixedLengthRecordDataset, TextLineDataset, TFRecordDataset
 from headrace.data.iterator import Iterator, IteratorSpec, NumpyIterator
 from headrace.data.options import Options, ThreadingOptions
 from headrace.data.pieces import AUTOTUNE
