@@ -105,6 +105,8 @@ float16 = half = _define("float16", 19, np.float16, "f")
 bfloat16 = _define("bfloat16", 14, ml_dtypes.bfloat16, "f")
 float32 = _define("float32", 1, np.float32, "f")
 float64 = double = _define("float64", 2, np.float64, "f")
+float8_e4m3fn = _define("float8_e4m3fn", 25, ml_dtypes.float8_e4m3fn, "f")
+float8_e5m2 = _define("float8_e5m2", 24, ml_dtypes.float8_e5m2, "f")
 int8 = _define("int8", 6, np.int8, "i")
 int16 = _define("int16", 5, np.int16, "i")
 int32 = _define("int32", 3, np.int32, "i")
@@ -124,6 +126,7 @@ _KNOWN.update({"half": float16, "float": float32, "double": float64})
 _KNOWN.update({builtins.float: float32, builtins.bool: bool_, builtins.object: string})
 
 HALVES = frozenset({float16, bfloat16})
+FLOAT8 = frozenset({float8_e4m3fn, float8_e5m2})  # to store and cast: there is no arithmetic on them
 FLOATS = HALVES | {float32, float64}
 COMPLEX = frozenset({complex64, complex128})
 INEXACT = FLOATS | COMPLEX
@@ -134,7 +137,7 @@ REAL = FLOATS | INTEGERS
 NUMERIC = REAL | COMPLEX
 INDEX = frozenset({int32, int64})
 BOOL = frozenset({bool_})
-ANY = NUMERIC | {bool_, string, resource, variant}
+ANY = NUMERIC | FLOAT8 | {bool_, string, resource, variant}
 
 
 def as_dtype(type_value: Any) -> DType:

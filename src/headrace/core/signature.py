@@ -60,6 +60,8 @@ class Signature:
                 dtype = None if wants_tensor else bound.get(argument.type)
                 if dtype is None and allowed and dtypes.float32 not in allowed and _is_empty_list(value):
                     dtype = dtypes.int32
+                elif dtype is None and allowed == dtypes.INDEX and _has_other_tensor(value, allowed):
+                    dtype = dtypes.int32  # so sizes that were computed in floats make a shape
                 tensors[position] = tensor = convert_to_tensor(value, dtype)
                 if allowed is not None:
                     bound.setdefault(argument.type, tensor.dtype)
@@ -111,6 +113,12 @@ def _spread(arguments: Sequence[Argument], count: int) -> Sequence[Argument]:
 
 def _is_empty_list(value: Any) -> bool:
     return isinstance(value, list | tuple | range) and all(map(_is_empty_list, value))
+
+
+def _has_other_tensor(value: Any, allowed: frozenset[DType]) -> bool:
+    return isinstance(value, list | tuple) and any(
+        isinstance(item, Tensor) and item.dtype not in allowed for item in value
+    )
 
 
 def _cast(dtype_name: str) -> str:

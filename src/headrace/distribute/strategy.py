@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from headrace.core import nest
 from headrace.core.convert import constant
 from headrace.core.tensor import Tensor
+from headrace.function.autograph.public import CALLS_BACK
 from headrace.ops import reductions
 
 
@@ -135,6 +136,8 @@ class Strategy:
             raise ValueError(f"`args` must be a list or tuple, not a {type(args).__name__}. Write args=(x,).")
         with _in_mode(is_cross_replica=False):
             return fn(*args, **(kwargs or {}))
+
+    setattr(run, CALLS_BACK, True)
 
     def reduce(self, reduce_op: ReduceOp | str, value: Any, axis: int | None) -> Any:
         """The sum or mean of `value` over the replicas, and along `axis` unless that is None."""

@@ -17,7 +17,7 @@ from headrace.core.tensor import Array, Tensor
 from headrace.ops import arithmetic, comparison, creation
 from headrace.ops.elementwise import Cotangents, Kernel, elementwise_op, same_shape, widened
 
-_CASTABLE = NUMERIC | BOOL
+_CASTABLE = NUMERIC | BOOL | dtypes.FLOAT8
 _PARTS = frozenset({dtypes.float32, dtypes.float64})
 
 

@@ -372,12 +372,14 @@ def while_loop(
     limit = None if maximum_iterations is None else convert_to_tensor(maximum_iterations)
     if limit is not None and (limit._shape or not limit.dtype.is_integer):
         raise ValueError(f"tf.while_loop: `maximum_iterations` must be an integer scalar, not {limit!r}.")
-    values = nest.map_structure(_as_leaf, loop_vars)
     if context.graph is None:
-        done, most = 0, None if limit is None else int(limit._storage)
+        # Plain values stay so until the end, and meanwhile take the dtype of any tensor that they meet.
+        values, done, most = loop_vars, 0, None if limit is None else int(limit._storage)
         while cond(*values) and (most is None or done < most):
             values, done = nest.pack_sequence_as(values, _step(body, values)), done + 1
+        values = nest.map_structure(_as_leaf, values)
     else:
+        values = nest.map_structure(_as_leaf, loop_vars)
         values = _trace_loop(cond, body, values, shape_invariants, limit, name or "while")
     if back_prop:
         return values
@@ -393,7 +395,7 @@ def _step(body: Any, values: Any) -> list[Any]:
         nest.assert_same_structure(values, result, check_types=False)
     except ValueError as error:
         raise ValueError(f"tf.while_loop: `body` must return the structure of `loop_vars`. {error}") from None
-    return [_as_leaf(leaf) for leaf in nest.flatten(result)]
+    return nest.flatten(result)
 
 
 def _loosened(leaf: Any, invariant: Any, position: int) -> tuple[Any, list[Tensor], list[Shape | Handle]]:
@@ -465,7 +467,7 @@ def _trace_loop(cond: Any, body: Any, values: Any, invariants: Any, limit: Tenso
         results: list[Tensor] = []
         for position, after in enumerate(_step(body, nest.pack_sequence_as(values, before))):
             inputs = tensors[len(results) :][: len(plans[position][1])]
-            results += _checked_parts(before[position], inputs, after, position)
+            results += _checked_parts(before[position], inputs, _as_leaf(after), position)
         return results if limit is None else [*results, tensors[-1] + 1]
 
     return nest.pack_sequence_as(values, _assemble(likes, add_loop(test, step, initial, kept, name)))

@@ -190,6 +190,10 @@ class _Decorated:
         functools.update_wrapper(self, f, updated=())
         self._f, self._add_gradient = f, add_gradient
 
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.signature(self._f)
+
     def __get__(self, instance: Any, owner: type | None = None) -> _Decorated:
         if instance is None or not hasattr(self._f, "__get__"):
             return self

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sized
+from types import MethodType
 from typing import Any
 
 from headrace.core.context import context
@@ -11,6 +12,7 @@ from headrace.core.op import Effect
 from headrace.function.autograph import branches, conversion, loops
 from headrace.function.autograph.iteration import cursor_for
 from headrace.function.autograph.overloads import REPLACEMENTS, is_staged
+from headrace.function.autograph.public import CALLS_BACK
 from headrace.function.autograph.state import NO_USAGE, State, Usage
 from headrace.ops import assertions, comparison, control_flow
 from headrace.transforms.loops import foldl, foldr, map_fn, scan
@@ -34,6 +36,8 @@ _SUBSTITUTES = REPLACEMENTS | {id(function): _converting_callbacks(function) for
 
 def callee(function: Any) -> Any:
     """What to call in place of `function`."""
+    if type(function) is MethodType and hasattr(function, CALLS_BACK):
+        return _converting_callbacks(function)
     return _SUBSTITUTES.get(id(function)) or conversion.convert(function)
 
 

@@ -9,6 +9,7 @@ from types import FunctionType, MethodType
 from typing import Any
 
 LEAVE_ALONE = "autograph_info__"  # the attribute that marks a function as not to be converted
+CALLS_BACK = "autograph_calls_back__"  # marks a method whose callable arguments are converted with its caller
 _NOT_GIVEN: Any = object()
 
 
