@@ -1,0 +1,1 @@
+"""Image ops. A batch of images has the axes [batch, height, width, channels]."""

@@ -1,0 +1,248 @@
+"""Pixel types, colour spaces, and adjustments of colour."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from headrace.core import dtypes
+from headrace.core.convert import constant, convert_to_tensor
+from headrace.core.errors import Invalid
+from headrace.core.op import Op
+from headrace.core.shape import Shape
+from headrace.core.static import get_static_value
+from headrace.core.tensor import Tensor
+from headrace.ops import arithmetic, casts, extents, joining, matmul, reductions, shapes, unary
+from headrace.ops.comparison import SelectV2
+from headrace.ops.image import layout
+
+RGBToHSV = Op("RGBToHSV(images: T) -> output: T", T=dtypes.FLOATS)
+HSVToRGB = Op("HSVToRGB(images: T) -> output: T", T=dtypes.FLOATS)
+AdjustHue = Op("AdjustHue(images: T, delta: float32) -> output: T", T=dtypes.FLOATS)
+AdjustSaturation = Op("AdjustSaturation(images: T, scale: float32) -> output: T", T=dtypes.FLOATS)
+AdjustContrastv2 = Op("AdjustContrastv2(images: T, contrast_factor: float32) -> output: T", T=dtypes.FLOATS)
+
+# A row for each input channel.
+_GREY = [[0.2989], [0.5870], [0.1140]]
+_YIQ = [[0.299, 0.59590059, 0.2115], [0.587, -0.27455667, -0.52273617], [0.114, -0.32134392, 0.31119955]]
+_FROM_YIQ = [[1, 1, 1], [0.95598634, -0.27201283, -1.10674021], [0.6208248, -0.64720424, 1.70423049]]
+_YUV = [[0.299, -0.14714119, 0.61497538], [0.587, -0.28886916, -0.51496512], [0.114, 0.43601035, -0.10001026]]
+_FROM_YUV = [[1, 1, 1], [0, -0.394642334, 2.03206185], [1.13988303, -0.58062185, 0]]
+
+
+def convert_image_dtype(image: Any, dtype: Any, saturate: bool = False, name: str | None = None) -> Tensor:
+    """`image` in `dtype`, rescaled: floats run from 0 to 1, and integers from 0 to their largest value."""
+    image, target = convert_to_tensor(image), dtypes.as_dtype(dtype)
+    source, cast = image.dtype, casts.saturate_cast if saturate else casts.cast
+    if target not in dtypes.REAL:
+        raise AttributeError(f"An image's dtype must be a float or an integer type, not {target.name}.")
+    if source is target:
+        return image
+    if not source.is_integer:
+        if target.is_floating:
+            return casts.cast(image, target, name)
+        return cast(image * (int(target.max) + 0.5), target, name)
+    if target.is_floating:
+        return arithmetic.multiply(casts.cast(image, target), 1 / int(source.max), name)
+    levels, wanted = int(source.max) + 1, int(target.max) + 1
+    if levels > wanted:
+        return cast(image // (levels // wanted), target, name)
+    return arithmetic.multiply(cast(image, target), wanted // levels, name)
+
+
+def _as_floats(image: Any, change: Callable[[Tensor], Tensor], saturate: bool = True) -> Tensor:
+    """Apply `change` to the image as floats, and convert back."""
+    image = convert_to_tensor(image)
+    floats = image if image.dtype.is_floating else convert_image_dtype(image, dtypes.float32)
+    return convert_image_dtype(change(floats), image.dtype, saturate)
+
+
+@RGBToHSV.shape
+@HSVToRGB.shape
+def _three_channels(images: Tensor) -> Shape:
+    if images._shape is None:
+        return None
+    if images._shape[-1:] not in ((3,), (None,)):
+        raise Invalid(f"the last axis must hold 3 channels, but the shape is {images.shape}.")
+    return images._shape[:-1] + (3,)
+
+
+@AdjustContrastv2.shape
+def _adjusted_shape(images: Tensor, amount: Tensor) -> Shape:
+    if images._shape is not None and len(images._shape) < 3:
+        raise Invalid(f"an image needs the axes [height, width, channels], but has shape {images.shape}.")
+    layout.fitted(amount, "the amount")
+    return images._shape
+
+
+@AdjustHue.shape
+@AdjustSaturation.shape
+def _recoloured_shape(images: Tensor, amount: Tensor) -> Shape:
+    _adjusted_shape(images, amount)
+    return _three_channels(images)
+
+
+def _channels(images: Tensor) -> list[Tensor]:
+    return joining.unstack(casts.widen(images), 3, -1)
+
+
+def _joined(channels: list[Tensor], like: Tensor) -> Tensor:
+    return casts.cast(joining.stack(channels, -1), like.dtype)
+
+
+def _value_and_chroma(red: Tensor, green: Tensor, blue: Tensor) -> tuple[Tensor, Tensor]:
+    value = arithmetic.maximum(arithmetic.maximum(red, green), blue)
+    return value, value - arithmetic.minimum(arithmetic.minimum(red, green), blue)
+
+
+def _ratio(part: Tensor, whole: Tensor) -> Tensor:
+    """`part / whole`, or zero, with a finite gradient, where `whole` is not positive."""
+    return part / SelectV2(whole > 0, whole, constant(np.inf, whole.dtype))
+
+
+def _hue(red: Tensor, green: Tensor, blue: Tensor, value: Tensor, chroma: Tensor) -> Tensor:
+    """In turns, from -1/6 to 5/6."""
+    not_red = SelectV2(green == value, blue - red + 2 * chroma, red - green + 4 * chroma)
+    return _ratio(SelectV2(red == value, green - blue, not_red), chroma) / 6
+
+
+def _from_hue(hue: Tensor, value: Tensor, chroma: Tensor) -> list[Tensor]:
+    sixths = hue * 6
+    ramps = [2 - unary.abs(sixths - 3), unary.abs(sixths - 2) - 1, unary.abs(sixths - 4) - 1]
+    return [value - chroma * arithmetic.minimum(arithmetic.maximum(ramp, 0), 1) for ramp in ramps]
+
+
+@RGBToHSV.composite
+def _to_hsv(images: Tensor) -> Tensor:
+    red, green, blue = _channels(images)
+    value, chroma = _value_and_chroma(red, green, blue)
+    hue = _hue(red, green, blue, value, chroma)
+    return _joined([hue - unary.floor(hue), _ratio(chroma, value), value], images)
+
+
+@HSVToRGB.composite
+def _to_rgb(images: Tensor) -> Tensor:
+    hue, saturation, value = _channels(images)
+    return _joined(_from_hue(hue, value, saturation * value), images)
+
+
+@AdjustHue.composite
+def _turn_hue(images: Tensor, delta: Tensor) -> Tensor:
+    red, green, blue = _channels(images)
+    value, chroma = _value_and_chroma(red, green, blue)
+    hue = _hue(red, green, blue, value, chroma) + casts.cast(delta, value.dtype)
+    return _joined(_from_hue(hue - unary.floor(hue), value, chroma), images)
+
+
+@AdjustSaturation.composite
+def _scale_saturation(images: Tensor, scale: Tensor) -> Tensor:
+    channels = _channels(images)
+    value, chroma = _value_and_chroma(*channels)
+    wanted = arithmetic.maximum(arithmetic.minimum(chroma * casts.cast(scale, value.dtype), value), 0)
+    stretch = _ratio(wanted, chroma)
+    return _joined([value - (value - channel) * stretch for channel in channels], images)
+
+
+@AdjustContrastv2.composite
+def _scale_contrast(images: Tensor, factor: Tensor) -> Tensor:
+    wide = casts.widen(images)
+    mean = reductions.reduce_mean(reductions.reduce_mean(wide, -3, keepdims=True), -2, keepdims=True)
+    return casts.cast((wide - mean) * casts.cast(factor, wide.dtype) + mean, images.dtype)
+
+
+def rgb_to_hsv(images: Any, name: str | None = None) -> Tensor:
+    """Hue, saturation and value, each from 0 to 1, of floats from 0 to 1."""
+    return RGBToHSV(images, name=name)
+
+
+def hsv_to_rgb(images: Any, name: str | None = None) -> Tensor:
+    """The inverse of `rgb_to_hsv`."""
+    return HSVToRGB(images, name=name)
+
+
+def _mixed(images: Any, matrix: Any) -> Tensor:
+    images = convert_to_tensor(images)
+    flat = matmul.matmul(
+        shapes.reshape(images, [extents.product(shapes.dims(images)[:-1]) if images.ndim else -1, 3]),
+        convert_to_tensor(matrix, images.dtype),
+    )
+    if images.ndim is None:
+        return shapes.reshape(flat, joining.concat([shapes.shape(images)[:-1], [len(matrix[0])]], 0))
+    return shapes.reshape(flat, [*shapes.dims(images)[:-1], len(matrix[0])])
+
+
+def rgb_to_yiq(images: Any) -> Tensor:
+    """NTSC's luma and two chroma channels, of floats from 0 to 1."""
+    return _mixed(images, _YIQ)
+
+
+def yiq_to_rgb(images: Any) -> Tensor:
+    """The inverse of `rgb_to_yiq`."""
+    return _mixed(images, _FROM_YIQ)
+
+
+def rgb_to_yuv(images: Any) -> Tensor:
+    """PAL's luma and two chroma channels, of floats from 0 to 1."""
+    return _mixed(images, _YUV)
+
+
+def yuv_to_rgb(images: Any) -> Tensor:
+    """The inverse of `rgb_to_yuv`."""
+    return _mixed(images, _FROM_YUV)
+
+
+def rgb_to_grayscale(images: Any, name: str | None = None) -> Tensor:
+    """The luma, as one channel of the same dtype."""
+    return shapes.identity(_as_floats(images, lambda floats: _mixed(floats, _GREY), saturate=False), name)
+
+
+def grayscale_to_rgb(images: Any, name: str | None = None) -> Tensor:
+    """The one channel, three times."""
+    images = convert_to_tensor(images)
+    if images._shape is not None and (len(images._shape) < 2 or images._shape[-1] not in (1, None)):
+        raise ValueError(f"A grey image's last axis must hold 1 channel, but the shape is {images.shape}.")
+    if images._shape is not None and images._shape[-1] is None:
+        images = shapes.ensure_shape(images, images._shape[:-1] + (1,))
+    return joining.concat([images] * 3, -1, name)
+
+
+def adjust_brightness(image: Any, delta: Any) -> Tensor:
+    """`image` plus `delta`. Integer images take it on the scale from 0 to 1, and saturate."""
+    return _as_floats(image, lambda floats: floats + casts.cast(delta, floats.dtype))
+
+
+def adjust_contrast(images: Any, contrast_factor: Any) -> Tensor:
+    """Each channel's distance from its mean, scaled by `contrast_factor`."""
+    return _as_floats(images, lambda floats: AdjustContrastv2(floats, contrast_factor))
+
+
+def adjust_gamma(image: Any, gamma: Any = 1, gain: Any = 1) -> Tensor:
+    """`gain * image ** gamma`, on the scale from 0 to 1."""
+    known = get_static_value(gamma)
+    holds = convert_to_tensor(gamma) >= 0 if known is None else np.all(np.asarray(known) >= 0)
+    layout.require(holds, "`gamma` cannot be negative.", gamma)
+    return _as_floats(image, lambda floats: gain * floats**gamma)
+
+
+def adjust_hue(image: Any, delta: Any, name: str | None = None) -> Tensor:
+    """An RGB image with its hue turned by `delta`, from -1 to 1 whole turns."""
+    known = get_static_value(delta)
+    if known is not None and np.any(np.abs(known) > 1):
+        raise ValueError(f"`delta` must be from -1 to 1, not {known}.")
+    return _as_floats(image, lambda floats: AdjustHue(floats, delta, name=name))
+
+
+def adjust_saturation(image: Any, saturation_factor: Any, name: str | None = None) -> Tensor:
+    """An RGB image with its saturation scaled, and held between 0 and 1."""
+    return _as_floats(image, lambda floats: AdjustSaturation(floats, saturation_factor, name=name))
+
+
+def per_image_standardization(image: Any) -> Tensor:
+    """Each image in float32, with mean 0 and variance 1. A flat image gives zeros."""
+    image, axes = casts.cast(layout.as_images(image), dtypes.float32), [-3, -2, -1]
+    count = casts.cast(extents.product([shapes.extent(image, axis) for axis in axes]), dtypes.float32)
+    centred = image - reductions.reduce_mean(image, axes, keepdims=True)
+    variance = reductions.reduce_mean(unary.square(centred), axes, keepdims=True)
+    return centred / unary.sqrt(arithmetic.maximum(variance, 1 / count))
