@@ -19,6 +19,7 @@ from headrace.core.convert import convert_to_tensor, is_tensor
 from headrace.core.dtypes import ANY, DType
 from headrace.core.errors import Invalid, NotKnown
 from headrace.core.graph import Graph, Node, shape_or_handle
+from headrace.core.indexed_slices import IndexedSlices
 from headrace.core.op import REQUIRED, Op
 from headrace.core.shape import Shape, TensorShape, as_dims, compatible, generalize, merge, refines
 from headrace.core.signature import WrongType
@@ -250,21 +251,39 @@ def _common_leaf(leaves: Sequence[Any], problem: str) -> Any:
     raise TypeError(f"{problem}: {kinds}. Convert one, with tf.cast or tf.convert_to_tensor.")
 
 
+def _with_one_index_type(leaves: Sequence[Any], graphs: Sequence[Graph]) -> Sequence[Any]:
+    """One result of each branch. If they are slices with both types of indices, all get int64."""
+    if not all(isinstance(leaf, IndexedSlices) for leaf in leaves):
+        return leaves
+    if len({leaf._type_spec._indices_dtype for leaf in leaves}) == 1:
+        return leaves
+    widened = []
+    for leaf, graph in zip(leaves, graphs):
+        with graph.as_default():
+            widened.append(
+                IndexedSlices(leaf.values, casts.cast(leaf.indices, dtypes.int64), leaf.dense_shape)
+            )
+    return widened
+
+
 def _trace_branches(op: Op, selector: Tensor, functions: Sequence[Any], caller: str, name: str | None) -> Any:
     graphs, results = [], []
     for function in functions:
         with Graph(f"{name or caller}_branch", context.graph).as_default() as graph:
             results.append(nest.map_structure(_as_leaf, function()))
-            graph.finish([part for leaf in nest.flatten(results[-1]) for part in _parts(leaf)])
         graphs.append(graph)
     for result in results[1:]:
         try:
             nest.assert_same_structure(results[0], result)
         except (TypeError, ValueError) as error:
             raise type(error)(f"tf.{caller}: all branches must return the same structure. {error}") from None
+    by_result = [_with_one_index_type(leaves, graphs) for leaves in zip(*map(nest.flatten, results))]
+    for branch, graph in enumerate(graphs):
+        with graph.as_default():
+            graph.finish([part for leaves in by_result for part in _parts(leaves[branch])])
     likes = [
         _common_leaf(leaves, f"tf.{caller}: the branches differ in result {position}")
-        for position, leaves in enumerate(zip(*map(nest.flatten, results)))
+        for position, leaves in enumerate(by_result)
     ]
     outputs = add_branches(op, selector, graphs, name or caller)
     return nest.pack_sequence_as(results[0], _assemble(likes, outputs))
