@@ -260,9 +260,8 @@ def _with_one_index_type(leaves: Sequence[Any], graphs: Sequence[Graph]) -> Sequ
     widened = []
     for leaf, graph in zip(leaves, graphs):
         with graph.as_default():
-            widened.append(
-                IndexedSlices(leaf.values, casts.cast(leaf.indices, dtypes.int64), leaf.dense_shape)
-            )
+            indices = casts.cast(leaf.indices, dtypes.int64)
+        widened.append(IndexedSlices(leaf.values, indices, leaf.dense_shape))
     return widened
 
 
