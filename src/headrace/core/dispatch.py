@@ -6,7 +6,8 @@ Dense code never asks what it was given. Converting a ragged or sparse value to 
 
 - `Op.__call__`, on its path for inputs that are not tensors. This serves every elementwise op, and so
   every function that passes its arguments straight to such ops, at no cost to dense tensors.
-- The decorators here, for functions that convert their arguments themselves. They cost one frame.
+- The decorators here, for functions that convert their arguments themselves. They cost one frame, so
+  the hottest functions have a `try` of their own instead, which is free.
 
 The ragged versions of `overloadable` functions are listed in `ops/ragged/overloads.py`.
 """
@@ -15,11 +16,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar, cast
 
 from headrace.core.composite import CompositeTensor
 
-Function = Callable[..., Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class NotDense(CompositeTensor):
@@ -28,6 +29,10 @@ class NotDense(CompositeTensor):
     _to_dense_hint: str
 
     def __tf_tensor__(self, dtype: Any = None, name: str | None = None) -> NoReturn:
+        raise NotDenseError.about(self)
+
+    def _map_values(self, function: Callable[[Any], Any]) -> Any:
+        """This value with `function` of its stored elements."""
         raise NotDenseError.about(self)
 
     def _dispatch(self, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -66,7 +71,7 @@ def overloadable(function: Function) -> Function:
         except NotDenseError as error:
             return error.redirect(dispatching, args, kwargs)
 
-    return dispatching
+    return cast(Function, dispatching)
 
 
 def elementwise(*operands: str) -> Callable[[Function], Function]:

@@ -25,6 +25,7 @@ import numpy as np
 
 from headrace.core import errors
 from headrace.core.context import context, override
+from headrace.core.dispatch import NotDenseError
 from headrace.core.dtypes import DType
 from headrace.core.errors import Invalid
 from headrace.core.signature import Signature, WrongType
@@ -91,6 +92,7 @@ class Op:
         self.attrs = attrs or {}
         self.effect, self.differentiable = effect, differentiable
         self.kernel_validates, self.rearranges, self.on_tensors = kernel_validates, rearranges, on_tensors
+        self.is_elementwise = False  # set by the families whose ops broadcast and map their inputs
         self.shape_rule: Callable[..., Any] | None = None
         self.kernel_rule: Callable[..., Any] | None = None
         self.composite_rule: Callable[..., Any] | None = None
@@ -140,7 +142,10 @@ class Op:
         tensors: Sequence[Any] = inputs
         for value in inputs:
             if not isinstance(value, Tensor):
-                tensors = self.signature.convert(inputs)
+                try:
+                    tensors = self.signature.convert(inputs)
+                except NotDenseError as error:
+                    return error.redirect(self, inputs, attrs)
                 break
         if graph is not None:
             outputs = graph.add(self, tensors, attrs, name)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import dtypes, errors
+from headrace.core import dispatch, dtypes, errors
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import FLOATS, NUMERIC, REAL, DType
 from headrace.core.errors import Invalid
@@ -45,6 +45,7 @@ def _activation(
     """
     forward = Op(f"{name}(features: T) -> activations: T", attrs=attrs, kernel_validates=True, T=allowed)
     backward = Op(f"{name}Grad(gradients: T, {reads}: T) -> backprops: T", attrs=attrs, T=allowed)
+    forward.is_elementwise = True
     forward.shape(same_shape)
     backward.shape(_matching_shapes)
 
@@ -122,6 +123,7 @@ def relu6(features: Any, name: str | None = None) -> Tensor:
     return Relu6(features, name=name)
 
 
+@dispatch.elementwise()
 def leaky_relu(features: Any, alpha: Any = 0.2, name: str | None = None) -> Tensor:
     """`features` where positive, else `alpha * features`. Integers become float32."""
     features = convert_to_tensor(features)
@@ -149,6 +151,7 @@ def softsign(features: Any, name: str | None = None) -> Tensor:
     return Softsign(features, name=name)
 
 
+@dispatch.elementwise()
 def gelu(features: Any, approximate: bool = False, name: str | None = None) -> Tensor:
     """`features` times their standard normal distribution function, or its `tanh` approximation."""
     x = convert_to_tensor(features)
@@ -161,6 +164,7 @@ def gelu(features: Any, approximate: bool = False, name: str | None = None) -> T
     return arithmetic.multiply(0.5 * x, doubled, name=name)
 
 
+@dispatch.elementwise()
 def silu(features: Any, beta: Any = 1.0) -> Tensor:
     """`features * sigmoid(beta * features)`, also called swish."""
     x = convert_to_tensor(features)
@@ -277,11 +281,13 @@ def _along(op: Op, logits: Any, axis: Any, name: str | None) -> Tensor:
     return result
 
 
+@dispatch.overloadable
 def softmax(logits: Any, axis: Any = None, name: str | None = None) -> Tensor:
     """`exp(logits)`, scaled to sum to 1 along `axis` (the last by default)."""
     return _along(Softmax, logits, axis, name)
 
 
+@dispatch.overloadable
 def log_softmax(logits: Any, axis: Any = None, name: str | None = None) -> Tensor:
     """The logarithm of `softmax`, without its underflow."""
     return _along(LogSoftmax, logits, axis, name)

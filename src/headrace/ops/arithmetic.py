@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import dtypes
+from headrace.core import dispatch, dtypes
 from headrace.core.context import OPERATORS
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import FLOATS, INDEX, INEXACT, NUMERIC, REAL, SIGNED
@@ -279,10 +279,13 @@ def operands(x: Any, y: Any) -> Sequence[Tensor]:
 
 def add(x: Any, y: Any, name: str | None = None) -> Tensor:
     """`x + y`, which joins strings."""
-    if not isinstance(x, Tensor):
-        x, y = operands(x, y)
-    elif not isinstance(y, Tensor):
-        y = convert_to_tensor(y, dtype_hint=x.dtype)
+    try:
+        if not isinstance(x, Tensor):
+            x, y = operands(x, y)
+        elif not isinstance(y, Tensor):
+            y = convert_to_tensor(y, dtype_hint=x.dtype)
+    except dispatch.NotDenseError as error:
+        return error.redirect(add, (x, y), {})
     return (Add if x.dtype is dtypes.string else AddV2)(x, y, name=name or "add")
 
 
@@ -311,7 +314,10 @@ def _inexact_operands(x: Any, y: Any) -> Sequence[Tensor]:
 
 def truediv(x: Any, y: Any, name: str | None = None) -> Tensor:
     """`x / y`. Integers of up to 16 bits give float32, and wider ones float64."""
-    return RealDiv(*_inexact_operands(x, y), name=name or "truediv")
+    try:
+        return RealDiv(*_inexact_operands(x, y), name=name or "truediv")
+    except dispatch.NotDenseError as error:
+        return error.redirect(truediv, (x, y), {})
 
 
 def divide(x: Any, y: Any, name: str | None = None) -> Tensor:
@@ -324,6 +330,7 @@ def realdiv(x: Any, y: Any, name: str | None = None) -> Tensor:
     return RealDiv(x, y, name=name)
 
 
+@dispatch.elementwise("x", "y")
 def divide_no_nan(x: Any, y: Any, name: str | None = None) -> Tensor:
     """`x / y`, but 0 where `y` is 0."""
     return DivNoNan(*_inexact_operands(x, y), name=name)
@@ -399,9 +406,11 @@ def accumulate_n(
 
 
 def map_values(function: Callable[[Tensor], Tensor], x: Any) -> Any:
-    """`function` of a tensor, or of the values of `IndexedSlices`, which stay sparse."""
+    """`function` of a tensor, or of the values of a ragged or sparse one or `IndexedSlices`."""
     if isinstance(x, IndexedSlices):
         return IndexedSlices(function(convert_to_tensor(x.values)), x.indices, x.dense_shape)
+    if isinstance(x, dispatch.NotDense):
+        return x._map_values(function)
     return function(convert_to_tensor(x))
 
 

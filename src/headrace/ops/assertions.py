@@ -9,7 +9,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from headrace.core import dtypes, errors
+from headrace.core import dispatch, dtypes, errors
 from headrace.core.convert import convert_to_tensor, is_tensor
 from headrace.core.dtypes import FLOATS, DType, as_dtype
 from headrace.core.errors import Invalid
@@ -76,6 +76,7 @@ _COMPARISONS = {
 }  # fmt: skip
 
 
+@dispatch.elementwise("x", "y")
 def _compare(symbol: str, x: Any, y: Any, message: Any, summarize: int | None, name: str | None) -> Any:
     x, y = convert_to_tensor(x), convert_to_tensor(y, dtype_hint=getattr(x, "dtype", None))
     data = [f"Condition x {symbol} y did not hold element-wise:", "x =", x, "y =", y]
@@ -158,6 +159,7 @@ def assert_non_positive(
     return _compare_with_zero("<=", x, message, summarize, name)
 
 
+@dispatch.elementwise("x", "y")
 def assert_near(
     x: Any,
     y: Any,
@@ -342,6 +344,7 @@ def _check_numerics_gradient(call: Call, cotangent: Tensor) -> list[Tensor]:
     return [CheckNumerics(cotangent, message=f"The gradient of: {call.attrs['message']}")]
 
 
+@dispatch.elementwise()
 def check_numerics(tensor: Any, message: str, name: str | None = None) -> Tensor:
     """`tensor` itself. Raises InvalidArgumentError if it, or its gradient, holds NaN or infinity."""
     return CheckNumerics(tensor, message=message, name=name)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import dtypes, errors
+from headrace.core import dispatch, dtypes, errors
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import BOOL, COMPLEX, HALVES, INDEX, INEXACT, NUMERIC, DType, as_dtype
 from headrace.core.errors import Invalid
@@ -166,6 +166,7 @@ def _nearest_within(limit: Any, dtype: DType) -> Any:
     return value
 
 
+@dispatch.elementwise()
 def saturate_cast(value: Any, dtype: Any, name: str | None = None) -> Tensor:
     """`cast`, after holding `value` within the range of `dtype`."""
     value, dtype = convert_to_tensor(value), as_dtype(dtype)
@@ -184,11 +185,13 @@ def saturate_cast(value: Any, dtype: Any, name: str | None = None) -> Tensor:
     return cast(value, dtype, name)
 
 
+@dispatch.elementwise()
 def bitcast(input: Any, type: Any, name: str | None = None) -> Tensor:
     """The same bytes as another dtype. A narrower one adds a last axis, and a wider one uses it up."""
     return Bitcast(input, type=as_dtype(type), name=name)
 
 
+@dispatch.elementwise("real", "imag")
 def complex(real: Any, imag: Any, name: str | None = None) -> Tensor:
     """The complex numbers with these parts."""
     real, imag = arithmetic.operands(real, imag)
@@ -201,18 +204,21 @@ def complex(real: Any, imag: Any, name: str | None = None) -> Tensor:
     return Complex(real, imag, Tout=dtype, name=name)
 
 
+@dispatch.elementwise()
 def real(input: Any, name: str | None = None) -> Tensor:
     """The real part."""
     x = convert_to_tensor(input)
     return Real(x, Tout=x.dtype.real_dtype, name=name) if x.dtype.is_complex else x
 
 
+@dispatch.elementwise()
 def imag(input: Any, name: str | None = None) -> Tensor:
     """The imaginary part, which is zero for real dtypes."""
     x = convert_to_tensor(input)
     return Imag(x, Tout=x.dtype.real_dtype, name=name) if x.dtype.is_complex else creation.zeros_like(x)
 
 
+@dispatch.elementwise()
 def angle(input: Any, name: str | None = None) -> Tensor:
     """The angle from the positive real axis, in radians."""
     x = convert_to_tensor(input)
@@ -221,6 +227,7 @@ def angle(input: Any, name: str | None = None) -> Tensor:
     return comparison.SelectV2(x < 0, np.pi, creation.zeros_like(x), name=name)
 
 
+@dispatch.elementwise()
 def conj(x: Any, name: str | None = None) -> Tensor:
     """The complex conjugate. Real numbers are their own."""
     x = convert_to_tensor(x)

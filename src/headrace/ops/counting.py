@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import dtypes
+from headrace.core import dispatch, dtypes
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import INDEX, as_dtype
 from headrace.core.errors import Invalid
@@ -69,6 +69,7 @@ def _bincount_body(input: Tensor, size: Tensor, weights: Tensor, binary_output: 
     return casts.cast(counts > 0, counts.dtype) if binary_output else counts
 
 
+@dispatch.overloadable
 def bincount(
     arr: Any,
     weights: Any = None,

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import dtypes
+from headrace.core import dispatch, dtypes
 from headrace.core.context import context
 from headrace.core.convert import convert_to_tensor, from_array, is_tensor
 from headrace.core.dtypes import ANY, BOOL, INDEX, NUMERIC, REAL, DType, as_dtype
@@ -90,6 +90,7 @@ def _is_wide(shape: Any) -> bool:
     return getattr(shape, "dtype", None) == np.int64
 
 
+@dispatch.overloadable
 def zeros(shape: Any, dtype: Any = dtypes.float32, name: str | None = None, layout: Any = None) -> Tensor:
     """A tensor of zeros."""
     _refuse_layout(layout)
@@ -97,6 +98,7 @@ def zeros(shape: Any, dtype: Any = dtypes.float32, name: str | None = None, layo
     return _filled(shape, _zero_array(dtype), dtype, name or "zeros")
 
 
+@dispatch.overloadable
 def ones(shape: Any, dtype: Any = dtypes.float32, name: str | None = None, layout: Any = None) -> Tensor:
     """A tensor of ones."""
     _refuse_layout(layout)
@@ -129,6 +131,7 @@ OnesLike = Op("OnesLike(x: T) -> y: T", differentiable=False, T=NUMERIC | BOOL)
 OnesLike.composite(lambda x: ones_like(x))
 
 
+@dispatch.elementwise()
 def zeros_like(input: Any, dtype: Any = None, name: str | None = None, layout: Any = None) -> Tensor:
     """Zeros in the shape of `input`, and of its dtype unless another is given."""
     _refuse_layout(layout)
@@ -140,6 +143,7 @@ def zeros_like(input: Any, dtype: Any = None, name: str | None = None, layout: A
     return zeros(shapes.shape_of(x), dtype, name or "zeros_like")
 
 
+@dispatch.elementwise()
 def ones_like(input: Any, dtype: Any = None, name: str | None = None, layout: Any = None) -> Tensor:
     """Ones in the shape of `input`, and of its dtype unless another is given."""
     x = convert_to_tensor(input)
@@ -284,6 +288,7 @@ def _one_hot_body(indices: Tensor, depth: Tensor, on_value: Tensor, off_value: T
     return comparison.SelectV2(hot, on_value, off_value)
 
 
+@dispatch.overloadable
 def one_hot(
     indices: Any,
     depth: Any,

@@ -7,6 +7,7 @@ import numbers
 from collections.abc import Callable
 from typing import Any
 
+from headrace.core import dispatch
 from headrace.core.convert import convert_to_tensor, is_tensor
 from headrace.core.shape import TensorShape, compatible
 from headrace.core.tensor import Tensor
@@ -30,6 +31,7 @@ def _is_zero(rate: Any) -> bool:
     return isinstance(rate, numbers.Real) and rate == 0
 
 
+@dispatch.overloadable
 def general_dropout(
     x: Any, rate: Any, uniform_sampler: Callable[..., Any], noise_shape: Any = None, name: str | None = None
 ) -> Tensor:

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from headrace.core import dispatch
 from headrace.core.convert import convert_to_tensor
 from headrace.core.tensor import Tensor
 from headrace.ops import arithmetic, casts, comparison, creation, gather, joining, reductions, shapes, sorting
 
 
+@dispatch.overloadable
 def embedding_lookup(params: Any, ids: Any, max_norm: Any = None, name: str | None = None) -> Tensor:
     """The rows `ids` of `params`, each scaled down to an L2 norm of at most `max_norm` if that is given.
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import dtypes, errors
+from headrace.core import dispatch, dtypes, errors
 from headrace.core.context import OPERATORS, context
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import ANY, INDEX
@@ -103,6 +103,7 @@ def _check_axis(function: str, axis: int, rank: int) -> None:
         raise ValueError(f"tf.{function}: axis {axis} is out of range for rank {rank}.")
 
 
+@dispatch.overloadable
 def stack(values: Any, axis: int = 0, name: str | None = "stack") -> Tensor:
     """Tensors of one shape, joined along a new axis."""
     if not isinstance(values, list | tuple):
@@ -242,6 +243,7 @@ def _split_v_body(x: Tensor, size_splits: Tensor, split_dim: Tensor, num_split: 
     return _cut_tensor(x, axis, sizes)
 
 
+@dispatch.overloadable
 def split(
     value: Any, num_or_size_splits: Any, axis: Any = 0, num: int | None = None, name: str | None = "split"
 ) -> list[Tensor]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import errors
+from headrace.core import dispatch, errors
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import FLOATS, INDEX
 from headrace.core.errors import Invalid
@@ -222,6 +222,7 @@ def _softplus_parts(x: Tensor) -> tuple[Tensor, Tensor]:
     return comparison.SelectV2(positive, x, 0), tail
 
 
+@dispatch.elementwise("labels", "logits")
 def sigmoid_cross_entropy_with_logits(
     labels: Any = None, logits: Any = None, name: str | None = None
 ) -> Tensor:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import dtypes
+from headrace.core import dispatch, dtypes
 from headrace.core.context import OPERATORS
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import NUMERIC, REAL, DType, as_dtype
@@ -156,6 +156,7 @@ def _batch_matmul_gradient(call: Call, grad: Tensor) -> Cotangents:
     return [for_x, for_y]
 
 
+@dispatch.overloadable
 def matmul(
     a: Any,
     b: Any,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import dtypes
+from headrace.core import dispatch, dtypes
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import BOOL, INDEX, NUMERIC, REAL, DType, as_dtype
 from headrace.core.errors import Invalid, NotKnown
@@ -258,7 +258,10 @@ ArgMin = _arg_op("ArgMin", np.argmin, np.fmin, np.inf)
 
 
 def _reduce(op: Op, input_tensor: Any, axis: Any, keepdims: Any, name: str | None) -> Tensor:
-    x = convert_to_tensor(input_tensor)
+    try:
+        x = convert_to_tensor(input_tensor)
+    except dispatch.NotDenseError as error:
+        return error.redirect(op, (input_tensor, axis), {"keep_dims": keepdims})
     if axis is None and x._shape is None:
         result = op(x, creation.range(shapes.rank(x)), keep_dims=bool(keepdims), name=name)
         result.set_shape(None if keepdims else ())
@@ -336,6 +339,7 @@ def reduce_logsumexp(
     return arithmetic.add(result, offset, name)
 
 
+@dispatch.overloadable
 def reduce_variance(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:

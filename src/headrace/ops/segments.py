@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import dtypes
+from headrace.core import dispatch, dtypes
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import INDEX, NUMERIC, REAL, DType, as_dtype
 from headrace.core.errors import Invalid
@@ -182,6 +182,7 @@ def _segment_sizes(totals: Tensor, segment_ids: Any, num_segments: Any) -> Tenso
     return shapes.reshape(sizes, comparison.SelectV2(is_first, shapes.shape_of(totals), 1))
 
 
+@dispatch.overloadable
 def unsorted_segment_mean(data: Any, segment_ids: Any, num_segments: Any, name: str | None = None) -> Tensor:
     """The mean of each segment, and 0 for an empty one."""
     data = convert_to_tensor(data)
@@ -190,6 +191,7 @@ def unsorted_segment_mean(data: Any, segment_ids: Any, num_segments: Any, name: 
     return means if data.dtype.is_integer else casts.cast(means, data.dtype)
 
 
+@dispatch.overloadable
 def unsorted_segment_sqrt_n(
     data: Any, segment_ids: Any, num_segments: Any, name: str | None = None
 ) -> Tensor:

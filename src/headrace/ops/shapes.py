@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import dtypes, nest
+from headrace.core import dispatch, dtypes, nest
 from headrace.core.composite import CompositeTensor
 from headrace.core.context import context
 from headrace.core.convert import convert_to_tensor, from_array
@@ -53,6 +53,7 @@ def _query(op: Op, x: Tensor, name: str | None, **attrs: DType) -> Tensor:
     return op(x, name=name, **attrs)
 
 
+@dispatch.overloadable
 def shape(input: Any, out_type: Any = None, name: str | None = None) -> Tensor:
     """The extents of `input`, as an integer vector."""
     return _query(Shape, convert_to_tensor(input), name, out_type=as_dtype(out_type or dtypes.int32))
@@ -63,11 +64,13 @@ def shape_n(input: Sequence[Any], out_type: Any = dtypes.int32, name: str | None
     return [shape(x, out_type, name) for x in input]
 
 
+@dispatch.overloadable
 def size(input: Any, out_type: Any = None, name: str | None = None) -> Tensor:
     """The number of elements in `input`."""
     return _query(Size, convert_to_tensor(input), name, out_type=as_dtype(out_type or dtypes.int32))
 
 
+@dispatch.overloadable
 def rank(input: Any, name: str | None = None) -> Tensor:
     """The number of axes of `input`."""
     return _query(Rank, convert_to_tensor(input), name)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import dtypes
+from headrace.core import dispatch, dtypes
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import FLOATS, INEXACT
 from headrace.core.op import Call
@@ -132,6 +132,7 @@ def _xdivy_gradient(call: Call, grad: Tensor) -> Cotangents:
     )
 
 
+@dispatch.elementwise()
 def erfcinv(x: Any, name: str | None = None) -> Tensor:
     """The inverse of `erfc`."""
     return arithmetic.multiply(Ndtri(0.5 * convert_to_tensor(x)), -math.sqrt(0.5), name)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace.core import dispatch
 from headrace.core.context import OPERATORS
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import FLOATS, INEXACT, NUMERIC, SIGNED
@@ -131,12 +132,16 @@ chain_rule(Atanh, lambda x, y: Reciprocal(1.0 - Square(x)))
 
 def abs(x: Any, name: str | None = None) -> Tensor:
     """The magnitude, which is real also for complex `x`."""
-    x = convert_to_tensor(x)
+    try:
+        x = convert_to_tensor(x)
+    except dispatch.NotDenseError as error:
+        return error.redirect(abs, (x,), {})
     if x.dtype.is_complex:
         return casts.ComplexAbs(x, Tout=x.dtype.real_dtype, name=name)
     return Abs(x, name=name)
 
 
+@dispatch.elementwise()
 def round(x: Any, name: str | None = None) -> Tensor:
     """The nearest integer, and the even one of two equally near."""
     x = convert_to_tensor(x)

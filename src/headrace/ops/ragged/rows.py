@@ -119,3 +119,12 @@ def stack_rows(rows: Sequence[Any], dtype: DType | None = None) -> Any:
     if not all(isinstance(count, int) for count in counts):
         counts = [as_index(count, dtype) for count in counts]
     return assemble(concat_rows(rows), [partition.of_lengths(as_index(counts, dtype))])
+
+
+def with_dense_last_axis(x: Any) -> Any:
+    """`x` with its last axis in its flat values, if that is a row partition of a static length."""
+    partitions, flat = partitions_of(x), flat_of(x)
+    width = partitions[-1].static_uniform_row_length if partitions and flat.ndim == 1 else None
+    if width is None:
+        return x
+    return assemble(shapes.reshape(flat, [partitions[-1]._row_count(), width]), partitions[:-1])

@@ -338,6 +338,9 @@ class RaggedTensor(Operators, NotDense):
         text = np.array2string(self.numpy(), separator=", ", formatter={"all": _element_text})
         return f"<tf.RaggedTensor {text}>"
 
+    def _map_values(self, function: Any) -> RaggedTensor:
+        return self.with_flat_values(function(self.flat_values))
+
     def _dispatch(self, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         from headrace.ops.ragged import overloads
 

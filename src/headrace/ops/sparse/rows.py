@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from headrace.core import dtypes
+from headrace.core.tensor import Tensor
 from headrace.ops import gather, joining, reductions, shapes
 from headrace.ops.extents import as_index
 from headrace.ops.ragged import partition
@@ -21,9 +22,16 @@ def take_row(x: SparseTensor, position: Any) -> SparseTensor:
 
 def stack_rows(rows: Sequence[SparseTensor]) -> SparseTensor:
     """Sparse tensors along a new first axis. Each other axis is as long as the longest of theirs."""
-    counts = as_index([shapes.extent(row.values, 0) for row in rows], dtypes.int64)
-    ids = partition.of_lengths(counts).value_rowids()
-    indices = joining.concat([ids[:, None], joining.concat([row.indices for row in rows], 0)], 1)
-    sizes = reductions.reduce_max(joining.stack([row.dense_shape for row in rows]), 0)
-    values = joining.concat([row.values for row in rows], 0)
-    return SparseTensor(indices, values, joining.concat([[len(rows)], sizes], 0))
+    values, indices = (
+        joining.concat([x.values for x in rows], 0),
+        joining.concat([x.indices for x in rows], 0),
+    )
+    counts = as_index([shapes.extent(x.values, 0) for x in rows], dtypes.int64)
+    return from_parts(values, indices, counts, joining.stack([x.dense_shape for x in rows]))
+
+
+def from_parts(values: Tensor, indices: Tensor, counts: Tensor, dense_shapes: Tensor) -> SparseTensor:
+    """`stack_rows`, given the rows' values and indices joined, and the count and the shape of each."""
+    indices = joining.concat([partition.of_lengths(counts).value_rowids()[:, None], indices], 1)
+    sizes = [shapes.shape(counts, dtypes.int64), reductions.reduce_max(dense_shapes, 0)]
+    return SparseTensor(indices, values, joining.concat(sizes, 0))

@@ -107,6 +107,9 @@ class SparseTensor(NotDense):
         parts = f"indices={self._indices!s}, values={self._values!s}, dense_shape={self._dense_shape!s}"
         return f"SparseTensor({parts})"
 
+    def _map_values(self, function: Any) -> SparseTensor:
+        return self.with_values(function(self._values))
+
     def _dispatch(self, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         from headrace.ops.sparse import overloads
 

@@ -69,6 +69,7 @@ from headrace.ops.pooling import (
 )
 from headrace.ops.reductions import zero_fraction
 from headrace.ops.sorting import in_top_k, top_k
+from headrace.ops.sparse.lookup import embedding_lookup_sparse, safe_embedding_lookup_sparse
 from headrace.ops.unary import sigmoid, softplus, tanh
 from headrace.tf._lazy import lazy_getattr as _lazy_getattr
 
