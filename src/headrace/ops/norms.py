@@ -9,6 +9,7 @@ from typing import Any
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import INEXACT
 from headrace.core.indexed_slices import IndexedSlices
+from headrace.core.static import require_rank
 from headrace.core.tensor import Tensor
 from headrace.ops import arithmetic, casts, reductions, shapes, unary
 
@@ -24,12 +25,22 @@ def _norm_axes(axis: Any) -> tuple[int, ...] | None:
     return tuple(axis)
 
 
+def _spectral_norm(x: Tensor, axes: tuple[int, ...]) -> Tensor:
+    from headrace.ops.linalg.decompositions import svd  # loads with tf.linalg, not with tensorflow
+
+    rank = require_rank(x)
+    if not all(-rank <= axis < rank for axis in axes):
+        raise ValueError(f"`axis` {axes} is out of range for shape {x.shape}.")
+    first, second = sorted(axis % rank for axis in axes)
+    others = [axis for axis in range(rank) if axis not in (first, second)]
+    values = svd(shapes.transpose(x, [*others, first, second]), compute_uv=False)
+    largest = casts.cast(reductions.reduce_max(values, -1), x.dtype)
+    return shapes.expand_dims(shapes.expand_dims(largest, first), second)
+
+
 def _matrix_norm(x: Tensor, order: Any, axes: tuple[int, ...]) -> Tensor:
     if order == 2:
-        raise NotImplementedError(
-            "The matrix 2-norm needs singular values, which headrace does not provide. "
-            "Use ord='fro', which is an upper bound."
-        )
+        return _spectral_norm(x, axes)
     if order not in (1, math.inf):
         raise ValueError(f"A matrix norm's `ord` is 'euclidean', 'fro', 1, 2 or inf, not {order!r}.")
     summed, searched = axes if order == 1 else axes[::-1]

@@ -175,7 +175,8 @@ def _scramble_shape(seed: Tensor) -> list[Shape]:
 
 
 @StatelessRandomGetKeyCounter.kernel
-def _scramble_kernel(seed: Array) -> list[Any]:
+def scramble_seed(seed: Array) -> list[Any]:
+    """The key and counter that a stateless seed stands for."""
     key, high = word_array(np.array([_SCRAMBLING_KEY], np.uint64), seed.astype(np.int64), 4).view(np.uint64)
     return [[key], [0, high]]
 

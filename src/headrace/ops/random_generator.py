@@ -9,7 +9,7 @@ import numpy as np
 
 from headrace.core.context import init_scope
 from headrace.core.convert import convert_to_tensor
-from headrace.core.dtypes import as_dtype, float32, int64, uint64
+from headrace.core.dtypes import as_dtype, float32, int32, int64, uint64
 from headrace.core.tensor import Array, Tensor
 from headrace.core.trackable import AutoTrackable
 from headrace.core.variable import Variable
@@ -162,6 +162,14 @@ class Generator(AutoTrackable):
         """Integers with all of their bits random."""
         shape = random.shape_tensor(shape)
         return random_stateless.UniformFullInt(shape, *self._reserve(shape), dtype=as_dtype(dtype), name=name)
+
+    def binomial(
+        self, shape: Any, counts: Any, probs: Any, dtype: Any = int32, name: str | None = None
+    ) -> Tensor:
+        """How many of `counts` trials succeed, each with chance `probs`. `shape` ends with their shape."""
+        from headrace.ops.sampling.distributions import binomial_from  # loads with tf.random
+
+        return binomial_from(self._state_var.handle, shape, counts, probs, dtype, name)
 
     def make_seeds(self, count: Any = 1) -> Tensor:
         """Seeds for stateless ops, as the columns of a [2, count] matrix."""

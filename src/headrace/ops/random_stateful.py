@@ -20,7 +20,7 @@ def _stateful(signature: str, attrs: dict[str, Any], **allowed: Any) -> Op:
     return Op(signature, attrs=attrs, effect=Effect.READS, differentiable=False, **allowed)
 
 
-def _stream_for(seeds: dict[str, Any], name: str, *typed: Any) -> random_seeds.Stream:
+def stream_for(seeds: dict[str, Any], name: str, *typed: Any) -> random_seeds.Stream:
     """The op's own stream, or else the one for its seeds, its name and the dtypes of `typed`."""
     if seeds["_stream"] is not None:
         return seeds["_stream"]
@@ -50,11 +50,11 @@ def _float_sampler(name: str, stateless_name: str) -> Op:
 
     @op.kernel
     def kernel(shape: Array, dtype: DType, **seeds: Any) -> Array:
-        return _run_kernel(OPS[stateless_name], _stream_for(seeds, name, shape, dtype), shape, dtype=dtype)
+        return _run_kernel(OPS[stateless_name], stream_for(seeds, name, shape, dtype), shape, dtype=dtype)
 
     @op.composite
     def body(shape: Tensor, dtype: DType, **seeds: Any) -> Tensor:
-        source = _reserve_shape(_stream_for(seeds, name, shape, dtype), shape)
+        source = _reserve_shape(stream_for(seeds, name, shape, dtype), shape)
         return OPS[stateless_name](shape, *source, random_bits.PHILOX, dtype=dtype)
 
     return op
@@ -82,13 +82,13 @@ def _uniform_int_shape(shape: Tensor, minval: Tensor, maxval: Tensor, **seeds: A
 
 @RandomUniformInt.kernel
 def _uniform_int_kernel(shape: Array, minval: Array, maxval: Array, **seeds: Any) -> Array:
-    stream = _stream_for(seeds, RandomUniformInt.name, shape, minval)
+    stream = stream_for(seeds, RandomUniformInt.name, shape, minval)
     return _run_kernel(random_stateless.UniformInt, stream, shape, minval, maxval)
 
 
 @RandomUniformInt.composite
 def _uniform_int(shape: Tensor, minval: Tensor, maxval: Tensor, **seeds: Any) -> Tensor:
-    stream = _stream_for(seeds, RandomUniformInt.name, shape, minval)
+    stream = stream_for(seeds, RandomUniformInt.name, shape, minval)
     source = _reserve_shape(stream, shape)
     return random_stateless.UniformInt(shape, *source, random_bits.PHILOX, minval, maxval)
 
@@ -98,7 +98,7 @@ RandomShuffle.shape(lambda value, **seeds: value._shape)
 
 @RandomShuffle.kernel
 def _shuffle(value: Array, **seeds: Any) -> Array:
-    stream = _stream_for(seeds, RandomShuffle.name, value)
+    stream = stream_for(seeds, RandomShuffle.name, value)
     state = random_bits.take_blocks(stream.cell, -(-random_stateless.shuffle_swaps(value) // 4))
     return random_stateless.shuffled(value, key=state[2:], counter=state[:2])
 
@@ -112,5 +112,5 @@ def _multinomial_shape(logits: Tensor, num_samples: Tensor, **attrs: Any) -> Sha
 def _multinomial(logits: Tensor, num_samples: Tensor, output_dtype: DType, **seeds: Any) -> Tensor:
     batch, samples = require_value(shapes.shape_of(logits))[0], require_value(num_samples)
     per_row = -(-samples // 4) * 8  # whole blocks, at two words a sample
-    source = _reserve(_stream_for(seeds, Multinomial.name, logits, output_dtype), batch * per_row)
+    source = _reserve(stream_for(seeds, Multinomial.name, logits, output_dtype), batch * per_row)
     return random_stateless.categorical_samples(logits, samples, *source, output_dtype)

@@ -68,14 +68,15 @@ def sample_count(sizes: list[int]) -> int:
     return math.prod(sizes)
 
 
-def _check_source(key: Tensor, counter: Tensor, alg: Tensor) -> None:
+def check_source(key: Tensor, counter: Tensor, alg: Tensor) -> None:
+    """Raises `Invalid` unless these can be a Philox key, counter and number."""
     random_bits.require_shape("key", key._shape, (1,))
     random_bits.require_shape("counter", counter._shape, (2,))
     random_bits.require_philox(static_value(alg))
 
 
 def _sample_shape(shape: Tensor, key: Tensor, counter: Tensor, alg: Tensor, dtype: DType) -> Shape:
-    _check_source(key, counter, alg)
+    check_source(key, counter, alg)
     return requested_shape(shape)
 
 
@@ -124,15 +125,17 @@ def _box_muller(words: Tensor, dtype: DType) -> Tensor:
     return shapes.reshape(pairs, [-1])
 
 
-def _unit_float_array(words: Array, dtype: DType) -> Array:
+def unit_float_array(words: Array, dtype: DType) -> Array:
+    """Samples in [0, 1) from random words, for kernels."""
     bits = words[::2].astype(np.uint64) << 32 | words[1::2] if dtype is float64 else words
     mantissa_bits = _MANTISSA_BITS[dtype]
     wide = np.float64 if dtype is float64 else np.float32
     return (bits & (2**mantissa_bits - 1)).astype(wide) * 2.0**-mantissa_bits
 
 
-def _box_muller_array(words: Array, dtype: DType) -> Array:
-    units = _unit_float_array(words, float64 if dtype is float64 else float32)
+def box_muller_array(words: Array, dtype: DType) -> Array:
+    """Normal samples from random words, for kernels."""
+    units = unit_float_array(words, float64 if dtype is float64 else float32)
     radius = np.sqrt(np.log(np.maximum(units[::2], _SMALLEST_UNIFORM)) * -2.0)
     angle = (units[1::2] * np.float64(2 * math.pi)).astype(units.dtype)
     units[::2], units[1::2] = np.sin(angle) * radius, np.cos(angle) * radius
@@ -142,14 +145,14 @@ def _box_muller_array(words: Array, dtype: DType) -> Array:
 @Uniform.kernel
 def _uniform_kernel(shape: Array, key: Array, counter: Array, alg: Any, dtype: DType) -> Array:
     words = random_bits.word_array(key, counter, sample_count(shape.tolist()) * _words_per_sample(dtype))
-    return _unit_float_array(words, dtype).reshape(shape.tolist())
+    return unit_float_array(words, dtype).reshape(shape.tolist())
 
 
 @Normal.kernel
 def _normal_kernel(shape: Array, key: Array, counter: Array, alg: Any, dtype: DType) -> Array:
     count = sample_count(shape.tolist())
     words = random_bits.word_array(key, counter, (count + count % 2) * _words_per_sample(dtype))
-    return _box_muller_array(words, dtype)[:count].reshape(shape.tolist())
+    return box_muller_array(words, dtype)[:count].reshape(shape.tolist())
 
 
 @Uniform.composite
@@ -178,7 +181,7 @@ def _truncated_normal(shape: Array, key: Array, counter: Array, alg: Array, dtyp
     while waiting.size:
         offsets = waiting * (width * random_bits.BLOCKS_PER_SAMPLE // 4) + attempt
         words = random_bits.philox_at(key, counter, offsets.astype(np.uint64))
-        drawn = _box_muller_array(words.reshape(-1), dtype).reshape(-1, width)
+        drawn = box_muller_array(words.reshape(-1), dtype).reshape(-1, width)
         accepted = np.abs(drawn) < _TRUNCATION
         ends = filled[waiting, None] + np.cumsum(accepted, axis=1)
         kept = accepted & (ends <= width)
@@ -209,7 +212,7 @@ def bounded_shape(shape: Tensor, minval: Tensor, maxval: Tensor) -> Shape:
 def _uniform_int_shape(
     shape: Tensor, key: Tensor, counter: Tensor, alg: Tensor, minval: Tensor, maxval: Tensor
 ) -> Shape:
-    _check_source(key, counter, alg)
+    check_source(key, counter, alg)
     return bounded_shape(shape, minval, maxval)
 
 
@@ -266,7 +269,7 @@ def shuffle_swaps(value: Array) -> int:
 
 @Shuffle.shape
 def _shuffle_shape(value: Tensor, key: Tensor, counter: Tensor, alg: Tensor) -> Shape:
-    _check_source(key, counter, alg)
+    check_source(key, counter, alg)
     return value._shape
 
 

@@ -23,6 +23,8 @@ def __getattr__(name: str) -> _typing.Any:
         return globals().setdefault("keras", _load_keras())
     if name in ("initializers", "losses", "metrics", "optimizers"):
         return globals().setdefault(name, getattr(_load_keras(), name))
+    if name in ("eig", "eigvals"):
+        return globals().setdefault(name, getattr(_load_namespace("linalg"), name))
     if name == "OptionalSpec":
         from headrace.data.optional import OptionalSpec
 

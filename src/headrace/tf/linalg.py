@@ -1,4 +1,4 @@
-"""tf.linalg: products, norms and the structure of matrices."""
+"""tf.linalg: products, norms, decompositions and solvers."""
 
 from headrace.ops.creation import eye
 from headrace.ops.diagonals import (
@@ -13,6 +13,23 @@ from headrace.ops.diagonals import (
     trace,
 )
 from headrace.ops.einsum import einsum
+from headrace.ops.linalg.decompositions import eig, eigh, eigvals, eigvalsh, qr, svd
+from headrace.ops.linalg.determinants import det, logdet, slogdet
+from headrace.ops.linalg.functions import expm, logm, sqrtm
+from headrace.ops.linalg.least_squares import lstsq, matrix_rank, pinv
+from headrace.ops.linalg.solvers import (
+    banded_triangular_solve,
+    cholesky,
+    cholesky_solve,
+    inv,
+    lu,
+    lu_matrix_inverse,
+    lu_reconstruct,
+    lu_solve,
+    solve,
+    triangular_solve,
+)
+from headrace.ops.linalg.tridiagonal import eigh_tridiagonal, tridiagonal_matmul, tridiagonal_solve
 from headrace.ops.matmul import cross, matmul, matvec, tensordot
 from headrace.ops.norms import global_norm, l2_normalize, norm, normalize
 from headrace.tf._lazy import lazy_getattr as _lazy_getattr

@@ -21,6 +21,14 @@ from headrace.ops.random_generator import (
     set_global_generator,
 )
 from headrace.ops.random_seeds import set_seed
+from headrace.ops.sampling.distributions import (
+    gamma,
+    poisson,
+    stateless_binomial,
+    stateless_gamma,
+    stateless_poisson,
+)
+from headrace.ops.sampling.truncated import stateless_parameterized_truncated_normal
 from headrace.tf._lazy import lazy_getattr as _lazy_getattr
 
 __getattr__ = _lazy_getattr(__name__)

@@ -1,0 +1,1 @@
+"""Fourier and cosine transforms, frames, windows and audio. Loaded with tf.signal or tf.audio."""
