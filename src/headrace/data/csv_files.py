@@ -29,6 +29,7 @@ from headrace.text.numbers import NotANumber, parse_numbers
 from headrace.wire import files
 
 Numbered = tuple[list[bytes], Sequence[int]]  # records, and the line on which each starts
+_HINT = "A file must be one table, with no title or notes around it."
 
 
 def _records(name: bytes, compression: str, delimiter: bytes, use_quotes: bool) -> Iterator[Numbered]:
@@ -193,7 +194,9 @@ def _sample(
 def _column_names(paths: list[str], sampling: tuple[Any, ...]) -> list[str]:
     headers = [next(_sample(path, *sampling), None) for path in paths]
     for path, names in zip(paths, headers):
-        if names is None or names != headers[0]:
+        if names is None:
+            raise ValueError(f"{path} is empty, so it has no header.")
+        if names != headers[0]:
             raise ValueError(
                 f"All files must have the same header, but {path} has {names}, not {headers[0]}."
             )
@@ -219,7 +222,7 @@ def _narrowest_type(texts: list[str]) -> DType:
 def _inferred_defaults(rows: list[list[str]], width: int, columns: Sequence[int], na_value: str) -> list[Any]:
     for row in rows:
         if len(row) != width:
-            raise ValueError(f"There are {width} columns, but this record has {len(row)} fields: {row}.")
+            raise ValueError(f"There are {width} columns, but this record has {len(row)} fields: {row}. {_HINT}")
     types = [_narrowest_type([row[c] for row in rows if row[c] not in ("", na_value)]) for c in columns]
     return [convert_to_tensor(["" if dtype is dtypes.string else 0], dtype) for dtype in types]
 
@@ -270,7 +273,7 @@ def make_csv_dataset(
     sampling = compression_type, encoding, field_delim, use_quote_delim
     names = _column_names(paths, sampling) if column_names is None else list(column_names)
     if len(set(names)) != len(names):
-        raise ValueError(f"Each column must have a name of its own, but the names are {names}.")
+        raise ValueError(f"Each column must have a name of its own, but the names are {names}. {_HINT}")
     columns = range(len(names)) if select_columns is None else _column_numbers(select_columns, names)
     if column_defaults is None:
         rows = (

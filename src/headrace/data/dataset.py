@@ -218,7 +218,7 @@ class DatasetV2(CompositeTensor, staging.Argument):
 
     @staticmethod
     def list_files(file_pattern: Any, shuffle: Any = None, seed: Any = None, name: Name = None) -> DatasetV2:
-        """The names of the files that match any of the patterns: shuffled, or sorted if `shuffle` is False."""
+        """The files that match any of the patterns: shuffled, or sorted if `shuffle` is False."""
         return _later("files").list_files(file_pattern, shuffle is None or shuffle, seed)
 
     # Combining datasets
@@ -405,7 +405,7 @@ class DatasetV2(CompositeTensor, staging.Argument):
         window_size_func: Any = None,
         name: Name = None,
     ) -> DatasetV2:
-        """The elements of `reduce_func(key, window)`, for windows of elements that have the same int64 key."""
+        """The elements of `reduce_func(key, window)`, for windows of elements with one int64 key."""
         if (window_size is None) == (window_size_func is None):
             raise ValueError("group_by_window needs one of `window_size` and `window_size_func`.")
         key_of = arguments.scalar_function(key_func, self.element_spec, "`key_func`", dtypes.int64)
