@@ -51,7 +51,8 @@ def raw_function(op: Op) -> Callable[..., Any]:
             raise TypeError(f"tf.raw_ops.{op.name} is missing {', '.join(missing)}.")
         given = {key: None if value is REQUIRED else value for key, value in given.items()}
         attrs = {key: _attribute(op, key, given[_keyword(op, key)]) for key in op.attrs}
-        outputs = _group(op, op.apply(_inputs(op, given), attrs, given["name"]))
+        inputs = _inputs(op, given)
+        outputs = _group(op, op.apply(inputs, attrs, given["name"]), inputs, attrs)
         if not outputs:
             return None if context.graph is None else context.graph.nodes[-1]
         return outputs[0] if len(outputs) == 1 else record(*outputs)
@@ -80,6 +81,8 @@ def _attribute(op: Op, name: str, value: Any) -> Any:
     """`value` in the hashable form that the engine keeps attributes in."""
     if name in _SHAPE_ATTRS:
         return as_dims(value)
+    if name.endswith("dense_shapes"):
+        return tuple(as_dims([None if size == -1 else size for size in shape]) for shape in value)
     if isinstance(value, Tensor | np.generic) or (isinstance(value, np.ndarray) and name != "value"):
         value = np.asarray(value).tolist()
     if isinstance(value, list | tuple):
@@ -108,10 +111,14 @@ def _inputs(op: Op, given: dict[str, Any]) -> list[Any]:
     return flat
 
 
-def _group(op: Op, tensors: Sequence[Tensor]) -> list[Any]:
+def _group(op: Op, tensors: Sequence[Tensor], inputs: list[Any], attrs: dict[str, Any]) -> list[Any]:
     """The flat outputs, with an item for each output argument."""
     arguments = op.signature.outputs
     lists = sum(argument.is_list for argument in arguments)
     length = (len(tensors) - len(arguments)) // lists + 1 if lists else 0
     remaining = iter(tensors)
+    if lists > 1:
+        types = op.output_types(op.signature.convert(inputs), attrs)
+        if all(type(each) is tuple for each in types):  # each list has a length of its own
+            return [[next(remaining) for _ in each] for each in types]
     return [[next(remaining) for _ in range(length)] if a.is_list else next(remaining) for a in arguments]

@@ -23,6 +23,9 @@ from headrace.transforms import control_gradients
 MOST_REMEMBERED = 1024  # call types, of a function that is called with ever new shapes
 _serial_numbers = itertools.count()
 
+# Each is told of every graph that is run from eager code. `tf.summary.trace_on` adds one.
+call_listeners: set[Any] = set()
+
 
 def _compile(graph: Graph) -> Any:
     from headrace.compiler.executable import Executable
@@ -148,6 +151,9 @@ class ConcreteFunction(Trackable):
         inputs = tensors + self._captured
         if context.graph is not None:
             return self._pack(control_flow.PartitionedCall.apply(inputs, {"f": self.graph}))
+        if call_listeners:
+            for listener in tuple(call_listeners):
+                listener(self.graph)
         if context.recorders:
             return self._pack(control_gradients.call_under_tapes(self.graph, inputs, _compile))
         return self._pack(self._executable(inputs))

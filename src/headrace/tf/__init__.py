@@ -25,6 +25,10 @@ def __getattr__(name: str) -> _typing.Any:
         return globals().setdefault(name, getattr(_load_keras(), name))
     if name in ("eig", "eigvals"):
         return globals().setdefault(name, getattr(_load_namespace("linalg"), name))
+    if name in ("as_string", "fingerprint", "make_ndarray", "make_tensor_proto"):
+        from headrace.tf._top import text
+
+        return globals().setdefault(name, getattr(text, name))
     if name == "OptionalSpec":
         from headrace.data.optional import OptionalSpec
 
