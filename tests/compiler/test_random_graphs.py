@@ -1,12 +1,14 @@
 """Compiled code against the interpreter. Set HEADRACE_TEST_SEEDS to a range, such as 0:2000, to search further."""
 
 import os
+import random
 
 import numpy as np
 import pytest
 import tensorflow as tf
 from random_programs import Program
 
+from headrace.compiler import sizes
 from headrace.compiler.cpu.target import current_target
 from headrace.compiler.options import PASSES
 
@@ -54,3 +56,22 @@ def test_threads_do_not_change_a_bit(seed, monkeypatch):
     monkeypatch.setenv("HEADRACE_DISABLE", "threads")
     for found, wanted in zip(run(seed, monkeypatch, "always"), shared, strict=True):
         np.testing.assert_array_equal(found, wanted)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_with_sizes_given_at_run_time(seed, monkeypatch):
+    """Kernels are scheduled for other sizes than they get, as when they serve many shapes."""
+    chance = random.Random(seed)
+
+    def generalize(kernel, origin):
+        numbers = []
+        sizes.with_numbers(kernel, lambda number: numbers.append(number) or number)
+        varying = [at for at in range(len(numbers)) if chance.random() < 0.6]
+        other = iter(
+            [chance.randint(2, 90) if at in varying else number for at, number in enumerate(numbers)]
+        )
+        model = sizes.with_numbers(kernel, lambda _: next(other))
+        return sizes.template(model, numbers, varying).kernel, [numbers[at] for at in varying]
+
+    monkeypatch.setattr(sizes.Templates, "for_plan", lambda self: generalize)
+    check(seed + 300_000, monkeypatch)

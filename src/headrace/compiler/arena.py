@@ -25,7 +25,7 @@ def lay_out(steps: list[Step], buffers: list[Buffer], reuse: bool) -> int:
         for buffer in used:
             if buffer.home == "arena" and not buffer.boxed:
                 first.setdefault(buffer, position)
-                last[buffer] = position
+                last[buffer] = len(steps) if buffer.is_kept else position
 
     born, dying = defaultdict(list), defaultdict(list)
     for buffer, position in first.items():

@@ -20,7 +20,7 @@ def bits(buffers: Iterable[Buffer]) -> int:
 def live_after(steps: list[Step], buffers: list[Buffer]) -> list[int]:
     """For each step, the buffers whose contents may be read later."""
     variables = bits(buffer for buffer in buffers if buffer.home == "variable")
-    at_exit = bits(buffer for buffer in buffers if buffer.home != "arena")
+    at_exit = bits(buffer for buffer in buffers if buffer.home != "arena" or buffer.is_kept)
     at_label: dict[Step, int] = defaultdict(int)
     result, settled = [0] * len(steps), False
     while not settled:
@@ -69,6 +69,8 @@ def coalesce(steps: list[Step], buffers: list[Buffer]) -> tuple[list[Step], dict
     members = {buffer: [buffer] for buffer in buffers}
     masks = {buffer: 1 << buffer.number for buffer in buffers}
 
+    assigned = {buffer for step in steps for buffer in step.writes if buffer.home in ("variable", "result")}
+
     def overwrites(writer: Buffer, victim: Buffer) -> bool:
         both = masks[writer] | masks[victim]
         return any(live & masks[victim] and not source & both for live, source in writes[writer])
@@ -77,11 +79,10 @@ def coalesce(steps: list[Step], buffers: list[Buffer]) -> tuple[list[Step], dict
         keep, drop = sorted(
             (leader[copy.reads[0]], leader[copy.writes[0]]), key=lambda end: end.home == "arena"
         )
-        if (
-            keep is not drop
-            and drop.home == "arena"
-            and not (overwrites(keep, drop) or overwrites(drop, keep))
-        ):
+        if keep is drop or drop.home != "arena" or (drop.is_kept and keep in assigned):
+            continue
+        if not (overwrites(keep, drop) or overwrites(drop, keep)):
+            keep.is_kept |= drop.is_kept
             leader.update(dict.fromkeys(members[drop], keep))
             members[keep] += members.pop(drop)
             masks[keep] |= masks.pop(drop)

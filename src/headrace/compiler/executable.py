@@ -82,12 +82,16 @@ class Executable:
 
     def compile(self, arguments: Sequence[Tensor]) -> Runner:
         from headrace.compiler.cpu.runner import Runner
+        from headrace.compiler.cpu.table import Table
         from headrace.compiler.cpu.target import current_target
         from headrace.compiler.plan import make_plan
+        from headrace.compiler.sizes import Templates
 
-        target = current_target()
-        plan = make_plan(self.graph, arguments, target.native_dtypes, self._disabled)
-        return Runner(plan, target, threaded="threads" not in self._disabled)
+        target, family = current_target(), self.graph.family
+        plan = make_plan(self.graph, arguments, target, self._disabled, Executable)
+        templates = Templates() if "share" in self._disabled else family.setdefault("templates", Templates())
+        table = Table(plan, target, templates, threaded="threads" not in self._disabled)
+        return Runner(plan, table, family.setdefault("workspaces", []))
 
 
 class _Interpreter:

@@ -18,7 +18,9 @@ Timings = dict[Step, tuple[float, int]]
 def describe(name: str, runner: Runner, timings: Timings | None = None) -> str:
     steps = runner.plan.steps
     kernels = [step for step in steps if step.kind == "kernel"]
-    exits = [step for step in runner.python_steps.values() if step.kind == "copy" or step.detail[0].reason]
+    exits = [
+        step for step in runner.table.python_steps.values() if step.kind == "copy" or step.detail[0].reason
+    ]
     lines = [
         f"{name}: {len(kernels)} kernels, an arena of {runner.plan.arena_bytes:,} bytes, "
         f"{len(exits)} steps that leave native code"
@@ -55,7 +57,9 @@ def _step_lines(runner: Runner) -> list[tuple[Any, str]]:
     }
     for previous, step in zip([None, *steps], steps, strict=False):
         indent = "  " * (1 + len(open_blocks))
-        if step.kind == "unless":
+        if step is runner.plan.start and lines:
+            lines.append((step, indent + "(the steps above run only after a variable has changed)"))
+        elif step.kind == "unless":
             lines.append((step, indent + ("loop:" if previous in loop_heads else "if:")))
             open_blocks.append(step.detail)
         elif step.kind == "jump" and step.detail not in loop_heads:
@@ -76,7 +80,7 @@ def describe_step(step: Step, runner: Runner) -> str:
         return f"PYTHON {_ops(step.origins)}: {reason}" if reason else f"raise from {_ops(step.origins)}"
     if step.kind == "copy" and step.writes[0].boxed:
         return "PYTHON moves a value that it holds"
-    threads = f" on {runner.threads} threads" if runner.is_shared(step) else ""
+    threads = f" on {runner.table.threads} threads" if runner.table.is_shared(step) else ""
     if step.kind == "copy":
         return f"copy {step.writes[0].nbytes:,} bytes{threads}"
     return f"{_loops(step.detail)}{threads}: {_ops(step.origins)}"
@@ -89,7 +93,9 @@ def _loops(kernel: Kernel) -> str:
     kept, reduced = (
         [axis.extent for axis in kernel.axes if axis.reduced is wanted] for wanted in (False, True)
     )
-    return f"{kind} {kept}" + (f" over {reduced}" if reduced else "")
+    return f"{kind} {kept}" + (
+        f" over {reduced}" if reduced else f" {kernel.repeats} times" * (kernel.repeats > 1)
+    )
 
 
 def _ops(origins: tuple[Origin, ...]) -> str:

@@ -59,11 +59,15 @@ class Unit:
 class Fusion:
     """`units` holds each block's steps, and `written` the values that must reach memory."""
 
-    def __init__(self, root: Block, live: Live, realization: Realization, group: bool) -> None:
+    def __init__(
+        self, prologue: Block, root: Block, live: Live, realization: Realization, group: bool
+    ) -> None:
         self.live, self.realization, self.group = live, realization, group
         self.units: dict[Block, list[Unit]] = {}
         self.written = set(realization.in_memory)
-        _BlockFusion(self, root)
+        read = {*_BlockFusion(self, root).outer_reads, *root.results}
+        self.steady = [value for value in read if value.block is prologue]  # what outlives the prologue
+        _BlockFusion(self, prologue)
 
 
 class _BlockFusion:

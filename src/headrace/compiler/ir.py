@@ -53,7 +53,7 @@ class Value:
     size: int
     dtype: DType
     block: Block
-    order: int  # in which values were made; topological
+    order: float  # in which values were made; topological
     origin: Origin
     boxed: bool = False  # an eager tensor that Python holds, because native code cannot
     bounds: tuple[int, int] | None = None  # of an integer's elements, where known
@@ -89,6 +89,7 @@ class Loop:
     """Runs `body` while the first loop variable is true. They start as the node's inputs."""
 
     body: Block
+    count: int | None  # of its iterations, if that is a constant
 
 
 class Scatter(NamedTuple):

@@ -9,6 +9,29 @@ from headrace.compiler.index import Axis, Index
 from headrace.core.dtypes import DType
 
 
+class Varying(int):
+    """A number that the kernel is given at run time. Its value here is only a typical one, to plan by."""
+
+    slot: int
+
+    def __new__(cls, typical: int, slot: int) -> Varying:
+        number = super().__new__(cls, typical)
+        number.slot = slot
+        return number
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Varying and (int(self), self.slot) == (int(other), other.slot)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash((int(self), self.slot))
+
+    def __repr__(self) -> str:
+        return f"Varying({int(self)}, {self.slot})"
+
+
 class Instruction(NamedTuple):
     """One scalar value. `operands` are earlier instructions. Beyond the elementwise ops there are:
 
@@ -52,6 +75,7 @@ class Kernel(NamedTuple):
     stores: tuple[Store, ...]
     buffers: int
     in_order: bool = False  # stores may collide, so points must be visited in row-major order
+    repeats: int = 1  # each point is independent of the others, and is computed this often in a row
 
     @property
     def points(self) -> int:

@@ -14,13 +14,18 @@ from headrace.compiler.steps import Buffer, Step
 
 
 class Linearization:
-    def __init__(self, root: Block, fusion: Fusion) -> None:
+    def __init__(self, prologue: Block, root: Block, fusion: Fusion) -> None:
         self.fusion = fusion
         self.steps: list[Step] = []
         self.buffers: list[Buffer] = []
         self._named: dict[object, Buffer] = {}
         self._started: set[Value] = set()
+        self._block(prologue)
+        self.steps.append(start := Step("label"))
+        self.start = start  # where a call begins if the prologue's results are still good
         self._block(root)
+        for value in fusion.steady:
+            self._of(value).is_kept = True
         self.results = [self._result(value) for value in root.results]
 
     def _buffer(
@@ -112,7 +117,7 @@ class Linearization:
         carries = {position: self._buffer((body, position), node.inputs[position]) for position in wanted}
         for position, carry in carries.items():
             self._copy(self._of(node.inputs[position]), carry)
-        head, end = Step("label"), Step("label")
+        head, end = Step("label", node.attr.count), Step("label")
         self.steps += [head, Step("unless", end, [carries[0]])]
         self._block(body)
         sources = {position: self._of(body.results[position]) for position in wanted}

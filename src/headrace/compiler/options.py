@@ -4,7 +4,19 @@ from __future__ import annotations
 
 import os
 
-PASSES = ("simplify", "hoist", "inline", "group", "coalesce", "reuse", "threads")
+PASSES = (
+    "simplify",
+    "hoist",
+    "prologue",
+    "pack",
+    "inline",
+    "group",
+    "coalesce",
+    "repeat",
+    "reuse",
+    "share",
+    "threads",
+)
 
 
 def disabled_passes() -> frozenset[str]:

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from typing import NamedTuple
 
 from headrace.compiler.ir import Block, Value
 from headrace.compiler.prune import Live
 
 _CHEAP_OPS = frozenset(
-    "add sub mul neg abs max min eq ne lt le and or xor not shl shr select cast bitcast".split()
+    "add sub mul fma neg abs max min eq ne lt le and or xor not shl shr select cast bitcast".split()
 )
 _WORTH_REPEATING = 3  # at most a load and one cheap op
-_LARGEST_EXPRESSION = 120
+_LARGEST_EXPRESSION = 150
 
 
 class Expression(NamedTuple):
@@ -65,21 +65,21 @@ class Realization:
                 base, *updates = value.inputs
                 self.realized.update(update for update in updates if base in self.operand(update).reads)
 
-    def _count_uses(self, live: Live) -> Counter[Value]:
-        """How often each value would be evaluated if inlined; anything above one means "more than once"."""
-        uses: Counter[Value] = Counter()
+    def _count_uses(self, live: Live) -> dict[Value, float]:
+        """How often each element of each value would be computed, if the value were inlined."""
+        uses: dict[Value, float] = defaultdict(float)
         for value in reversed(live.values):
             times = min(uses[value], 2) if value.op == "view" and value not in self.in_memory else 1
-            for position, operand in enumerate(dict.fromkeys(value.inputs)):
-                repeats = value.op == "view" and position == 0 and value.attr.repeats
-                uses[operand] += times + (repeats or operand.block is not value.block)
+            for operand in dict.fromkeys(value.inputs):
+                share = value.size / operand.size if value.op == "view" else 1
+                uses[operand] += times * share + 2 * (operand.block is not value.block)
         return uses
 
-    def _is_worth_keeping(self, value: Value, uses: int) -> bool:
+    def _is_worth_keeping(self, value: Value, uses: float) -> bool:
         cost = self.expressions[value].cost
         if value.op == "view" and not _is_gather(value):
             return False
-        return cost > _LARGEST_EXPRESSION or (uses > 1 and cost > _WORTH_REPEATING)
+        return cost > _LARGEST_EXPRESSION or (uses > 1.001 and cost > _WORTH_REPEATING)
 
     def is_read(self, value: Value) -> bool:
         """Whether users load the value, rather than compute it."""

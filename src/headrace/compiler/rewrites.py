@@ -168,12 +168,23 @@ def accumulate_in_place(program: Program, value: Value) -> Value | None:
     return None
 
 
+def update_of_own_element(program: Program, value: Value) -> Value | None:
+    """Reading a part, adding to it and writing it back is adding in place."""
+    (base, updates, shift), (window, combine, collides) = value.inputs, value.attr
+    if updates.op == "add" and not combine and not collides:
+        for old, change in (updates.inputs, updates.inputs[::-1]):
+            if old.op == "view" and old.inputs == (base, shift) and old.attr == window:
+                attr = Scatter(window, "add", collides=False)
+                return program.pure("scatter", (base, change, shift), attr, value.size, value.dtype)
+    return None
+
+
 _ESSENTIAL: dict[str, list[Rule]] = {"view": [whole_view], "place": [one_piece_or_none]}
 _ELEMENTWISE: list[Rule] = [known_from_bounds, neutral_operand, before_broadcast]
 _RULES: dict[str, list[Rule]] = {
     "view": [whole_view, constant_shift, view_of_view, element_of_constant, view_of_piece],
     "place": [one_piece_or_none],
-    "scatter": [constant_scatter],
+    "scatter": [constant_scatter, update_of_own_element],
     "add": [*_ELEMENTWISE, sum_of_separate_pieces, accumulate_in_place],
     "copy": [],
 }

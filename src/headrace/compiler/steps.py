@@ -27,6 +27,7 @@ class Buffer:
     home: str = "arena"
     source: Any = None
     offset: int = 0
+    is_kept: bool = False  # made by the prologue, and needed by every later call
 
     @property
     def nbytes(self) -> int:
@@ -41,7 +42,7 @@ class Step:
     copy        from reads[0] to writes[0]
     undefined   writes[0] begins its life here, to be written in parts
     host        a HostCall, and which of its outputs `writes` are
-    label       none: a place to jump to
+    label       a place to jump to; at the head of a counted loop, the count
     jump        the label to go to
     unless      the label to go to if the boolean in reads[0] is false
     """

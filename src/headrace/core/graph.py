@@ -76,6 +76,7 @@ class Graph:
         self.outputs: list[Tensor] = []
         self.captures: dict[int, tuple[Tensor, Tensor]] = {}  # by id: (outside, its placeholder)
         self.effect = Effect.NONE
+        self.family: dict[str, Any] = {}  # shared by the traces of one function, for the compiler's use
         self._names: dict[str, int] = {}
 
     def __repr__(self) -> str:

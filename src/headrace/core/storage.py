@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import os
 import sys
@@ -17,6 +18,8 @@ ALIGNMENT = 64  # bytes: a cache line, and the widest vector
 # Held to take a cell's array or to write into it. Compiled code holds it while it updates variables.
 lock = threading.RLock()
 os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
+
+versions = itertools.count()  # a cell takes a new one whenever its value may change
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
@@ -35,10 +38,11 @@ class Cell:
     else refers to it any more, so a read that is still alive is copied on write.
     """
 
-    __slots__ = ("__weakref__", "array", "handle_data", "owned")
+    __slots__ = ("__weakref__", "array", "handle_data", "owned", "version")
 
     def __init__(self, array: Array, handle_data: Handle) -> None:
         self.array, self.handle_data, self.owned = array, handle_data, False
+        self.version = next(versions)
 
     def read(self) -> Array:
         with lock:
@@ -46,10 +50,11 @@ class Cell:
 
     def replace(self, array: Array) -> None:
         with lock:
-            self.array, self.owned = array, False
+            self.array, self.owned, self.version = array, False, next(versions)
 
     def writable(self) -> Array:
         """The array, safe to overwrite for as long as the caller holds `lock`."""
+        self.version = next(versions)
         if not self.owned or sys.getrefcount(self.array) > 2:  # the cell's and the argument's
             fresh = aligned_empty(self.array.shape, self.array.dtype)
             fresh[...] = self.array

@@ -40,6 +40,7 @@ class TraceCache:
         self.traces: dict[Key, ConcreteFunction] = {}
         self.served: dict[Key, ConcreteFunction] = {}
         self.count = 0
+        self.family: dict[str, Any] = {}
         self.lock = threading.RLock()
         self._watchers: dict[Key, list[weakref.ref[Any]]] = {}
         _caches.add(self)
@@ -221,6 +222,7 @@ class Function(Trackable):
         graph, objects, created = self._trace(call, key, examples if cache.count == 0 else None)
         if created:  # this graph is of the first call only, so trace what later calls do
             graph, objects, _ = self._trace(call, key, None)
+        graph.family = cache.family
         concrete = ConcreteFunction(graph, self._parameters, key)
         concrete.trace_reason = _why_traced(concrete, list(cache.traces.values()))
         if graph.is_closed:

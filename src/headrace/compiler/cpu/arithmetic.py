@@ -30,11 +30,15 @@ def to_stored(value: Val) -> Val:
     return value.convert(BYTE) if value.type.bits == 1 else value
 
 
-def from_bits(code: Code, bits: int, dtype: DType) -> Val:
-    element = BOOL if dtype.is_bool else stored_type(dtype)
-    if element.kind != "f":
-        return code.constant(element, bits)
-    return code.constant(element, float(np.array(bits, f"u{dtype.size}").view(dtype.numpy)))
+def from_bits(code: Code, bits: int | Val, dtype: DType) -> Val:
+    element = stored_type(dtype)
+    if isinstance(bits, Val):
+        return from_stored(bits.convert(Type("u", element.bits)).bitcast(element), dtype)
+    return number(
+        code,
+        float(np.array(bits, f"u{dtype.size}").view(dtype.numpy)) if element.kind == "f" else bits,
+        dtype,
+    )
 
 
 def number(code: Code, value: Any, dtype: DType) -> Val:
@@ -45,7 +49,9 @@ def cost(op: str, dtype: DType) -> float:
     """Roughly how many simple vector instructions an op takes."""
     if op in ("div", "rem", "floordiv", "floormod", "sqrt"):
         return 6 if dtype.is_floating and op in ("div", "sqrt") else 100
-    simple = op in _PLAIN or op in _INTRINSICS or op in "select cast bitcast neg abs not max min iota".split()
+    simple = (
+        op in _PLAIN or op in _INTRINSICS or op in "select fma cast bitcast neg abs not max min iota".split()
+    )
     return 0 if op == "const" else 1 if simple else 20
 
 
@@ -59,6 +65,8 @@ def compute(op: str, dtype: DType, operands: list[Val], source: DType) -> Val:
     match op:
         case "select":
             return x.select(*operands[1:])
+        case "fma":
+            return x.fma(*operands[1:])
         case "cast":
             return _cast(x, source, dtype)
         case "bitcast":

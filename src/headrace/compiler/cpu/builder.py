@@ -63,6 +63,8 @@ class Val:
     def __add__(self, other: Any) -> Val:
         return self if other == 0 and self.type.kind != "f" else self.binary("add", other)
 
+    __radd__ = __add__
+
     def __sub__(self, other: Any) -> Val:
         return self.binary("sub", other)
 
@@ -72,18 +74,26 @@ class Val:
     def __mul__(self, other: Any) -> Val:
         return self if other == 1 else self.binary("mul", other)
 
+    __rmul__ = __mul__
+
+    def __floordiv__(self, other: Any) -> Val:
+        return self if other == 1 else self._unsigned("div", other)
+
+    def __rfloordiv__(self, other: Any) -> Val:
+        return self.code.constant(self.type, other) // self
+
+    def __mod__(self, other: Any) -> Val:
+        return self._unsigned("rem", other)
+
     def __truediv__(self, other: Any) -> Val:
         return self.binary("div", other)
 
     def __rtruediv__(self, other: Any) -> Val:
         return self.binary("div", other, swap=True)
 
-    def __divmod__(self, other: Any) -> tuple[Val, Val]:
-        """Of numbers that are not negative."""
-        unsigned = self.bitcast(Type("u", self.type.bits))
-        return unsigned.binary("div", other).bitcast(self.type), unsigned.binary("rem", other).bitcast(
-            self.type
-        )
+    def _unsigned(self, op: str, other: Any) -> Val:
+        """`//` and `%` are for numbers that are not negative."""
+        return self.bitcast(Type("u", self.type.bits)).binary(op, other).bitcast(self.type)
 
     def __and__(self, other: Any) -> Val:
         return self.binary("and", other)
@@ -296,6 +306,13 @@ class Code:
         name = f"%v{next(self._numbers)}"
         self._entry.append(f"{name} = alloca {type}, i64 {count}, align 64")
         return Val(self, POINTER, name)
+
+    def argument(self, table: Val, position: int) -> Val:
+        """A word of a table that does not change, read once on entry."""
+        lines, self._lines = self._lines, self._entry
+        word = table.offset(I64, position).load(I64)
+        self._lines = lines
+        return word
 
     def label(self) -> str:
         return f"b{next(self._numbers)}"

@@ -24,7 +24,7 @@ from headrace.compiler.cpu.point import ENTRY, Launch
 from headrace.compiler.cpu.target import Target
 from headrace.compiler.kernel import Kernel
 
-_LAUNCH = struct.Struct("<qdq")
+_LAUNCH = struct.Struct("<dq")
 _library_numbers = itertools.count()
 
 # A child forked while another thread is inside LLVM would wait for it for ever.

@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from headrace.compiler.cpu import arithmetic
 from headrace.compiler.cpu.builder import I64, Code, Slot, Val
-from headrace.compiler.cpu.point import Launch, Point, entry, first_lanes, point_nanoseconds, unflatten
+from headrace.compiler.cpu.point import (
+    Launch,
+    Point,
+    Size,
+    entry,
+    first_lanes,
+    lanes_for,
+    pieces,
+    point_nanoseconds,
+    smaller,
+)
 from headrace.compiler.cpu.transpose import load_transposed
 from headrace.compiler.index import Axis
-from headrace.compiler.kernel import Kernel, Store, neutral
+from headrace.compiler.kernel import Kernel, Store, Varying, neutral
+
+Span = tuple[Size, Size]  # of the vector axis
 
 _ENOUGH_ITEMS = 16  # for each thread, so that an uneven split costs little
 
@@ -28,7 +39,7 @@ class _Nest:
         self.reduced = [number for number in range(last) if kernel.axes[number].reduced]
         self.folds = [store for store in kernel.stores if store.kind in ("reduce", "scan")]
         self.folds_rows = kernel.axes[last].reduced
-        self.lanes = min(code.target.vector_bytes // 4, 1 << (self.extent - 1).bit_length())
+        self.lanes = lanes_for(code, self.extent, 4)
         target = kernel.stores[0].target.index
         if (self.folds_rows and self.folds[0].kind == "scan") or (
             kernel.in_order and target.stride(last) != 1
@@ -52,70 +63,75 @@ class _Nest:
         ]
 
     def emit(self) -> Launch:
-        kernel, wanted = self.kernel, _ENOUGH_ITEMS * self.code.target.threads
-        vectors = kernel.points // self.extent * -(-self.extent // self.lanes)
+        kernel, threads = self.kernel, self.code.target.threads
+        vectors = kernel.repeats * kernel.points // self.extent * pieces(self.extent, self.lanes)
         nanoseconds = vectors * point_nanoseconds(
-            kernel, self.vector_axis, 2 if self.across is not None else self.lanes
+            kernel, self.vector_axis, self.lanes if self.across is None else 2
         )
-        if kernel.in_order or nanoseconds < 500:
+        wanted = threads * (_ENOUGH_ITEMS if kernel.repeats == 1 else 1)
+        if kernel.in_order or (
+            nanoseconds < 500 and not any(isinstance(axis.extent, Varying) for axis in kernel.axes)
+        ):
             wanted = 1
 
         # An item fixes the leading axes, and perhaps a block of the vector axis. The rest are loops.
-        counts = {axis: kernel.axes[axis].extent for axis in self.outer}
-        if self.across is not None:
-            counts[self.across] = -(-counts[self.across] // self.lanes)
-        leading: list[int] = []
-        while len(leading) < len(self.outer) and math.prod(counts[axis] for axis in leading) < wanted:
-            leading.append(self.outer[len(leading)])
-        items, block = math.prod(counts[axis] for axis in leading), self.extent
-        if items < wanted and not self.folds_rows:
+        leading, items, block = [], 1, None
+        for axis in self.outer:
+            if items < wanted:
+                leading.append(axis)
+                items *= self._steps(axis, kernel.axes[axis].extent)
+        if not (self.folds_rows or kernel.in_order) and (items < wanted or kernel.repeats != 1):
             unit = self.lanes * self._side_by_side
-            block = min(max(self.extent * items // wanted // unit, 1), 64) * unit
-        blocks = -(-self.extent // block)
+            block = min(pieces(self.extent * items, wanted * unit), 64) * unit
 
-        with entry(self.code, kernel, self.vector_axis) as (point, item):
-            *counters, part = unflatten(item, [*(counts[axis] for axis in leading), blocks])
-            span = (
-                (0, self.extent)
-                if blocks == 1
-                else (part * block, (part * block + block).at_most(self.extent))
-            )
-            self._descend(point, dict(zip(leading, counters, strict=True)), counts, span)
-        return Launch(items * blocks, nanoseconds, min(int(nanoseconds // 20_000) + 1, 8))
+        with entry(self.code, kernel, self.vector_axis) as point:
+            extent = point.extent(self.vector_axis)
+            grid = [self._steps(axis, point.extent(axis)) for axis in leading]
+            with point.items([*grid, pieces(extent, block) if block else 1]) as (*counters, part):
+                span = (part * block, smaller(part * block + block, extent)) if block else (0, extent)
+                with self.code.loop(0, point.size(kernel.repeats)):
+                    self._descend(point, dict(zip(leading, counters, strict=True)), span)
+        return Launch(nanoseconds, min(int(nanoseconds // 20_000) + 1, 8) if leading or block else 0)
+
+    def _steps(self, axis: int, extent: Size) -> Size:
+        return pieces(extent, self.lanes) if axis == self.across else extent
 
     @property
     def _side_by_side(self) -> int:
         """Vectors that a fold down the columns takes at once, so that their totals do not wait on each other."""
         return 1 if not self.reduced else 4 if len(self.kernel.instructions) < 12 else 2
 
-    def _descend(self, point: Point, fixed: dict[int, Val], counts: dict[int, int], span: tuple) -> None:  # type: ignore[type-arg]
+    def _descend(self, point: Point, fixed: dict[int, Val], span: Span) -> None:
         tile = fixed.pop(self.across, None) if self.across is not None else None
         rest = [axis for axis in self.outer if axis not in fixed and axis != self.across]
         with point.at(fixed).loops(rest) as inner:
             if self.across is not None:
-                with self.code.loop(
-                    *((0, counts[self.across]) if tile is None else (tile, tile + 1))
-                ) as tile:
+                every = 0, self._steps(self.across, point.extent(self.across))
+                with self.code.loop(*(every if tile is None else (tile, tile + 1))) as tile:
                     self._tiles(inner, tile * self.lanes, span)
             elif self.folds_rows:
                 self._fold_row(inner)
             else:
-                self._along(span, self._side_by_side, lambda vectors: self._fold_columns(inner, vectors))
+                for vectors in self._along(inner, span, self._side_by_side):
+                    self._fold_columns(inner, vectors)
 
-    def _along(self, span: tuple, count: int, body: Callable[[list[tuple[Val, Val | None]]], None]) -> None:  # type: ignore[type-arg]
-        """Run `body` on (start, mask) of `count` vectors at a time, and then on what is left."""
-        start, stop = span
-        lanes, code = self.lanes, self.code
-        whole = self.extent - self.extent % (count * lanes)
+    def _along(self, point: Point, span: Span, count: int) -> Iterator[list[tuple[Val, Val | None]]]:
+        """Yield (start, mask) for `count` vectors, inside a loop over a span; and then for what is left."""
+        (start, stop), lanes, code = span, self.lanes, self.code
+        extent = point.extent(self.vector_axis)
+        whole = extent - extent % (count * lanes)
         if whole:
-            with code.loop(
-                start, stop.at_most(whole) if isinstance(stop, Val) else whole, count * lanes
-            ) as at:
-                body([(at + number * lanes, None) for number in range(count)])
-        if whole < self.extent:
+            with code.loop(start, smaller(stop, whole), count * lanes) as at:
+                yield [(at + number * lanes, None) for number in range(count)]
+        if count * lanes == 1:
+            return
+        if isinstance(extent, Val):
+            with code.loop(whole, stop, lanes) as at:
+                yield [(at, first_lanes(code, extent - at, lanes))]
+        elif whole < extent:
             with code.when(code.constant(I64, whole) < stop):
-                starts = range(whole, self.extent, lanes)
-                body([(code.constant(I64, at), first_lanes(code, self.extent - at, lanes)) for at in starts])
+                starts = range(whole, extent, lanes)
+                yield [(code.constant(I64, at), first_lanes(code, extent - at, lanes)) for at in starts]
 
     def _totals(self) -> Iterator[Slot]:
         for store in self.folds:
@@ -146,12 +162,8 @@ class _Nest:
     def _fold_row(self, outer: Point) -> None:
         totals = list(self._totals())
         with outer.loops(self.reduced) as row:
-
-            def body(vectors: list[tuple[Val, Val | None]]) -> None:
-                ((start, mask),) = vectors
+            for ((start, mask),) in self._along(row, (0, row.extent(self.vector_axis)), 1):
                 self._step(row.vector(start, self.lanes, mask).at({}), totals)
-
-            self._along((0, self.extent), 1, body)
         for store, total in zip(self.folds, totals, strict=True):
             value = total.get()
             while (half := value.type.lanes // 2) and store.kind == "reduce":
@@ -161,27 +173,26 @@ class _Nest:
             if store.kind == "reduce":
                 outer.write(store, value)
 
-    def _tiles(self, outer: Point, top: Val, span: tuple) -> None:  # type: ignore[type-arg]
+    def _tiles(self, outer: Point, top: Val, span: Span) -> None:
         """Square tiles, whose strided loads are done along their rows and turned in registers."""
         assert self.across is not None
         across, lanes, code = self.across, self.lanes, self.code
-        height = self.kernel.axes[across].extent
-        rows: int | Val = (
-            min(height, lanes) if height % lanes == 0 or height < lanes else (height - top).at_most(lanes)
-        )
+
+        def remaining(axis: int, start: Val) -> Size:
+            extent = outer.extent(axis)
+            is_even = not isinstance(extent, Val) and (extent % lanes == 0 or extent < lanes)
+            return min(extent, lanes) if is_even else smaller(extent - start, lanes)
+
         with code.loop(*span, lanes) as left:
-            columns = lanes if self.extent % lanes == 0 else self.extent - left
+            rows, columns = remaining(across, top), remaining(self.vector_axis, left)
             corner = outer.vector(left, 1, None)
             corner.counters[across] = top
             tiles = {}
             for number in self._transposed(across):
                 _, dtype, _, access = self.kernel.instructions[number]
-                element, stride = arithmetic.stored_type(dtype), access.index.stride(self.vector_axis)
-                vector = element.of(lanes)
-                tiles[number] = (
-                    vector,
-                    load_transposed(corner.address(access, dtype)[0], vector, stride, rows, columns),
-                )
+                vector, start = arithmetic.stored_type(dtype).of(lanes), corner.address(access, dtype)[0]
+                stride = outer.size(access.index.stride(self.vector_axis))
+                tiles[number] = vector, load_transposed(start, vector, stride, rows, columns)
             mask = first_lanes(code, columns, lanes)
             with code.loop(0, rows) as row:
                 given = {

@@ -14,34 +14,29 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from headrace.compiler.cpu import arithmetic
-from headrace.compiler.cpu.builder import I64, Code, Slot, Val
-from headrace.compiler.cpu.point import Launch, Point, entry, first_lanes, point_nanoseconds, unflatten
-from headrace.compiler.index import Index
-from headrace.compiler.kernel import Kernel
+from headrace.compiler.cpu.builder import BYTE, I32, I64, Code, Slot, Val
+from headrace.compiler.cpu.point import Launch, Point, Size, entry, first_lanes, pieces, unflatten
+from headrace.compiler.cpu.tiling import Tiling
+from headrace.compiler.index import Index, row_major_strides
+from headrace.compiler.kernel import Access, Kernel, Varying
 
-_CYCLES_PER_NANOSECOND = 3.5
-_PANEL_BYTES = 256 << 10  # of stack, for the packed columns of the right operand
-_BAND_BYTES = 256 << 10  # of the left operand, kept in the second-level cache while the panels go by
-
-
-class Tile(NamedTuple):
-    axis: int | None  # that its rows run along
-    height: int
-    width: int
+Masks = list[Val | None]
 
 
-def _tile_cycles(height: int, width: int) -> float:
-    """For one term: bound by two multiply-adds a cycle, by loads, or by the latency of one."""
-    return max(height * width / 2, (height + width) / 1.7, 4) + 0.25
+class _Panel(NamedTuple):
+    """Some columns of the right operand."""
 
-
-def _pieces(extent: int, size: int) -> list[tuple[int, int]]:
-    """(size, how many) of the whole pieces and of the rest."""
-    return [piece for piece in ((size, extent // size), (extent % size, 1)) if piece[0] and piece[1]]
+    column: Val
+    masks: Masks  # for each of its vectors, where results are stored
+    origin: Val
+    index: Index  # how its address moves with the terms
+    load_masks: Masks
 
 
 def emit_product(code: Code, kernel: Kernel) -> Launch:
-    return _Product(code, kernel).emit()
+    product = _Product(code, kernel)
+    product.emit()
+    return Launch(product.tiling.nanoseconds, product.tiling.chunks)
 
 
 class _Product:
@@ -49,185 +44,144 @@ class _Product:
         assert kernel.dot is not None
         self.code, self.kernel, self.dtype = code, kernel, kernel.dot.dtype
         self.left, self.right = kernel.dot.attr
-        self.extents = [axis.extent for axis in kernel.axes]
-        self.terms = [number for number, axis in enumerate(kernel.axes) if axis.reduced]
-        *others, self.column_axis = (number for number, axis in enumerate(kernel.axes) if not axis.reduced)
-        self.columns = self.extents[self.column_axis]
-        self.batch = [axis for axis in others if self.right.index.stride(axis)]
-        self.row_axes = [axis for axis in others if not self.right.index.stride(axis)]
-        lanes = min(code.target.vector_bytes // self.dtype.size, 1 << (self.columns - 1).bit_length())
-        self.lanes, self.vector = lanes, arithmetic.stored_type(self.dtype).of(lanes)
-        self.tile = min(self._tiles(), key=self._cycles)
+        self.tiling = Tiling(code, kernel)
+        self.tile, self.lanes = self.tiling.tile, self.tiling.lanes
+        self.vector = arithmetic.stored_type(self.dtype).of(self.lanes)
+        self.zero = code.constant(I64, 0)
 
-    def _count(self, axes: list[int]) -> int:
-        return math.prod(self.extents[axis] for axis in axes)
+    def emit(self) -> None:
+        tiling, tile, code = self.tiling, self.tile, self.code
+        span = tile.width * self.lanes
+        with entry(code, self.kernel, tiling.column) as outer:
+            columns = outer.extent(tiling.column)
+            row_grid = [
+                pieces(outer.extent(axis), tile.height if axis == tile.axis else 1) for axis in tiling.rows
+            ]
+            # An item is one panel of columns, for one band of rows, for one of the batch.
+            grid = [*map(outer.extent, tiling.batch), tiling.bands, *map(outer.extent, tiling.panels)]
+            with outer.items([*grid, pieces(columns, span)]) as (*counters, last_panel):
+                band = counters.pop(len(tiling.batch))
+                point = outer.at(dict(zip(tiling.batch + tiling.panels, counters, strict=True)))
+                first, last = (edge * math.prod(row_grid) // tiling.bands for edge in (band, band + 1))
+                for width in self._cases(last_panel * span, columns, span):
+                    starts = range(0, span if isinstance(width, Val) else width, self.lanes)
+                    masks = [first_lanes(code, width - start, self.lanes) for start in starts]
+                    panel = self._panel(point, last_panel * span, masks)
+                    with code.loop(first, last) as position:
+                        self._row_tile(point, unflatten(position, row_grid), panel, position - first)
 
-    def _tiles(self) -> Iterator[Tile]:
-        registers = self.code.target.registers
-        for axis, width in itertools.product([*reversed(self.row_axes)] or [None], range(1, 9)):
-            tallest = 1 if axis is None else min((registers - width - 1) // width, self.extents[axis], 14)
-            if width <= -(-self.columns // self.lanes):
-                yield from (Tile(axis, height, width) for height in range(tallest, 0, -1))
-
-    def _cycles(self, tile: Tile) -> float:
-        rows = 1 if tile.axis is None else self.extents[tile.axis]
-        total = sum(
-            _tile_cycles(height, width) * down * across
-            for height, down in _pieces(rows, tile.height)
-            for width, across in _pieces(-(-self.columns // self.lanes), tile.width)
-        )
-        stride = 0 if tile.axis is None else abs(self.left.index.stride(tile.axis)) * self.dtype.size
-        crowded = stride % 4096 == 0 and stride > 0 and tile.height > 6  # the rows share one cache set
-        scattered = tile.axis is not None and tile.axis != self.row_axes[-1]
-        total *= 1 + 0.3 * crowded + 0.08 * scattered
-        return total * self._count(self.batch + self.row_axes) / rows * self._count(self.terms)
-
-    def emit(self) -> Launch:
-        tile, code, threads = self.tile, self.code, self.code.target.threads
-        stores = self._count(self.batch + self.row_axes) * -(-self.columns // self.lanes)
-        nanoseconds = self._cycles(tile) / _CYCLES_PER_NANOSECOND
-        nanoseconds += stores * point_nanoseconds(self.kernel, self.column_axis, self.lanes)
-
-        # An item is one panel of columns, for one band of rows, for one of the batch.
-        span, terms = tile.width * self.lanes, self._count(self.terms)
-        panels, batches = -(-self.columns // span), self._count(self.batch)
-        row_counts = [
-            -(-self.extents[axis] // (tile.height if axis == tile.axis else 1)) for axis in self.row_axes
-        ]
-        row_tiles, rows = math.prod(row_counts), self._count(self.row_axes)
-        bands = -(-rows * terms * self.dtype.size // _BAND_BYTES) if panels > 1 else 1
-        if (batches * panels) % threads or (batches == 1 and rows >= self.columns):
-            bands = -(-bands // threads) * threads
-        stride = self.right.index.stride(self.terms[-1])
-        worth_packing = (
-            row_tiles // bands >= 4 and abs(stride) > 2 * span and terms * span * self.dtype.size > 16 << 10
-        )
-        packs = worth_packing and terms * span * self.dtype.size <= _PANEL_BYTES
-        chunks = (
-            1 if packs and batches * bands * panels <= threads else min(int(nanoseconds // 20_000) + 1, 8)
-        )
-        if not packs and batches * bands * panels < threads * chunks:
-            bands *= chunks
-        bands = min(bands, row_tiles)
-
-        with entry(code, self.kernel, self.column_axis) as (point, item):
-            *batch, band, panel = unflatten(
-                item, [*(self.extents[axis] for axis in self.batch), bands, panels]
-            )
-            point = point.at(dict(zip(self.batch, batch, strict=True)))
-            first, last = (divmod(edge * row_tiles, bands)[0] for edge in (band, band + 1))
-            for columns in self._cases(panel * span, self.columns, span):
-                starts = range(0, columns, self.lanes)
-                masks = [first_lanes(code, columns - start, self.lanes) for start in starts]
-                source = self._panel(point, panel * span, masks, packs)
-                with code.loop(first, last) as position:
-                    self._row_tile(point, unflatten(position, row_counts), panel * span, masks, source)
-        return Launch(batches * bands * panels, nanoseconds, chunks)
-
-    def _cases(self, start: Val, extent: int, size: int) -> Iterator[int]:
+    def _cases(self, start: Val, extent: Size, size: int) -> Iterator[Size]:
         """Yield the size of a whole piece and of the rest, each under the condition that `start` begins one."""
-        pieces = _pieces(extent, size)
-        for piece, _ in pieces:
-            is_whole = start <= extent - size
-            with (
-                self.code.when(is_whole if piece == size else ~is_whole)
-                if len(pieces) > 1
-                else contextlib.nullcontext()
-            ):
-                yield piece
+        if not isinstance(extent, Val) and (extent < size or extent % size == 0):
+            yield min(extent, size)
+            return
+        is_whole = start + size <= extent
+        with self.code.when(is_whole):
+            yield size
+        with self.code.when(~is_whole):
+            yield extent % size
 
-    def _origin(self, point: Point, access: object, counters: dict[int, Val]) -> Val:
+    def _origin(self, point: Point, access: Access, counters: dict[int, Val]) -> Val:
         """The address of an operand's first term."""
-        start = point.vector(self.code.constant(I64, 0), 1, None)
-        start.counters |= dict.fromkeys(self.terms, self.code.constant(I64, 0)) | counters
-        return start.address(access, self.dtype)[0]  # type: ignore[arg-type]
+        start = point.vector(self.zero, 1, None)
+        start.counters |= dict.fromkeys(self.tiling.terms, self.zero) | counters
+        return start.address(access, self.dtype)[0]
 
-    def _each_term(self, *indices: Index) -> Iterator[list[Val]]:
+    def _each_term(self, point: Point, *indices: Index) -> Iterator[list[Val]]:
         """Yield how far each index has moved: once inside the loops, or once a term of those unrolled."""
-        unrolled = 0
-        while unrolled < len(self.terms) and self._count(self.terms[-unrolled - 1 :]) <= 4:
-            unrolled += 1
-        looped, inner = self.terms[: len(self.terms) - unrolled], self.terms[len(self.terms) - unrolled :]
+        looped: list[int] = self.tiling.terms[:]
+        unrolled: dict[int, range] = {}
+        while looped and not isinstance(extent := self.kernel.axes[looped[-1]].extent, Varying):
+            if extent * math.prod(map(len, unrolled.values())) > 4:
+                break
+            unrolled = {looped.pop(): range(extent), **unrolled}
         with contextlib.ExitStack() as stack:
-            moved = [self.code.constant(I64, 0)] * len(indices)
+            moved = [self.zero] * len(indices)
             for axis in looped:
-                counter = stack.enter_context(self.code.loop(0, self.extents[axis]))
+                counter = stack.enter_context(self.code.loop(0, point.extent(axis)))
                 moved = [
-                    so_far + counter * index.stride(axis)
-                    for so_far, index in zip(moved, indices, strict=True)
+                    at + counter * point.size(index.stride(axis))
+                    for at, index in zip(moved, indices, strict=True)
                 ]
-            for counters in itertools.product(*(range(self.extents[axis]) for axis in inner)):
-                steps = [
-                    sum(c * index.stride(axis) for c, axis in zip(counters, inner, strict=True))
-                    for index in indices
+            for counters in itertools.product(*unrolled.values()):
+                fixed = list(zip(counters, unrolled, strict=True))
+                yield [
+                    at + sum(counter * point.size(index.stride(axis)) for counter, axis in fixed)
+                    for at, index in zip(moved, indices, strict=True)
                 ]
-                yield [so_far + step for so_far, step in zip(moved, steps, strict=True)]
 
-    def _panel(
-        self, point: Point, column: Val, masks: list[Val | None], packs: bool
-    ) -> tuple[Val, Index, list[Val | None]]:
-        """Where a panel's vectors lie, how they move with the terms, and the masks to load them with."""
-        origin = self._origin(point, self.right, {self.column_axis: column})
-        if not packs:
-            return origin, self.right.index, masks
-        packed = self.code.scratch(self.vector, self._count(self.terms) * len(masks))
-        strides = [
-            self._count(self.terms[depth + 1 :]) * len(masks) * self.lanes for depth in range(len(self.terms))
-        ]
-        index = Index(0, tuple(zip(self.terms, strides, strict=True)))
-        for source, target in self._each_term(self.right.index, index):
+    def _compact(self, width: int) -> Index:
+        """How the terms move through a panel of `width` elements that has no gaps."""
+        terms = self.tiling.terms
+        strides = row_major_strides([*(self.kernel.axes[axis].extent for axis in terms), width])
+        return Index(0, tuple(zip(terms, strides, strict=False)))
+
+    def _panel(self, point: Point, column: Val, masks: Masks) -> _Panel:
+        origin = self._origin(point, self.right, {self.tiling.column: column})
+        if not self.tiling.packs:
+            return _Panel(column, masks, origin, self.right.index, masks)
+        packed = self.code.scratch(self.vector, self.tiling.count(self.tiling.terms) * len(masks))
+        index = self._compact(len(masks) * self.lanes)
+        for source, target in self._each_term(point, self.right.index, index):
             for number, mask in enumerate(masks):
                 vector = origin.offset(self.vector, source + number * self.lanes).load(self.vector, mask)
                 packed.offset(self.vector, target + number * self.lanes).store(vector)
-        return packed, index, [None] * len(masks)
+        return _Panel(column, masks, packed, index, [None] * len(masks))
 
-    def _row_tile(
-        self,
-        point: Point,
-        counters: list[Val],
-        column: Val,
-        masks: list[Val | None],
-        panel: tuple[Val, Index, list[Val | None]],
-    ) -> None:
-        axis, code = self.tile.axis, self.code
-        fixed = dict(zip(self.row_axes, counters, strict=True))
-        top = code.constant(I64, 0) if axis is None else fixed.pop(axis) * self.tile.height
+    def _row_tile(self, point: Point, counters: list[Val], panel: _Panel, number: Val) -> None:
+        axis, height = self.tile.axis, self.tile.height
+        fixed = dict(zip(self.tiling.rows, counters, strict=True))
+        if axis is None:
+            self._tile(point, self.zero, 1, panel, number)
+            return
+        top = fixed.pop(axis) * height
         point = point.at(fixed)
-        left = self._origin(point, self.left, {} if axis is None else {axis: top})
-        for height in self._cases(top, 1 if axis is None else self.extents[axis], self.tile.height):
-            totals = self._accumulate(
-                left, 0 if axis is None else self.left.index.stride(axis), height, *panel
-            )
-            for row, values in self._rows(totals):
-                line = point.at({} if axis is None else {axis: top + row})
-                for number, (value, mask) in enumerate(zip(values, masks, strict=True)):
-                    line.vector(column + number * self.lanes, self.lanes, mask).at({}, {0: value}).write_all()
+        for rows in self._cases(top, point.extent(axis), height):
+            if isinstance(rows, Val):  # not known until the call, so they go one by one
+                with self.code.loop(top, top + rows) as row:
+                    self._tile(point, row, 1, panel, number)
+            else:
+                self._tile(point, top, rows, panel, number)
 
-    def _accumulate(
-        self, left: Val, row_stride: int, height: int, right: Val, right_index: Index, masks: list[Val | None]
-    ) -> list[list[Val]]:
-        scalar = self.vector.of(1)
-        totals = [[Slot(self.code.constant(self.vector, 0)) for _ in masks] for _ in range(height)]
-        for left_offset, right_offset in self._each_term(self.left.index, right_index):
-            factors, line = left.offset(scalar, left_offset), right.offset(scalar, right_offset)
-            vectors = [
-                line.offset(scalar, at * self.lanes).load(self.vector, mask) for at, mask in enumerate(masks)
-            ]
+    def _tile(self, point: Point, top: Val, height: int, panel: _Panel, number: Val) -> None:
+        axis, scalar = self.tile.axis, self.vector.of(1)
+        left = self._origin(point, self.left, {} if axis is None else {axis: top})
+        row_stride = 0 if axis is None else point.size(self.left.index.stride(axis))
+        ahead = self._next_panel(panel, number)
+        totals = [[Slot(self.code.constant(self.vector, 0)) for _ in panel.masks] for _ in range(height)]
+        for left_offset, right_offset in self._each_term(point, self.left.index, panel.index):
+            factors, line = left.offset(scalar, left_offset), panel.origin.offset(scalar, right_offset)
+            masks = enumerate(panel.load_masks)
+            vectors = [line.offset(scalar, at * self.lanes).load(self.vector, mask) for at, mask in masks]
+            if ahead:
+                hints = (self.code.constant(I32, hint) for hint in (0, 2, 1))  # to read; second level; data
+                self.code.call(None, "@llvm.prefetch.p0", ahead.offset(scalar, right_offset), *hints)
             for row, slots in enumerate(totals):
                 factor = factors.offset(scalar, row * row_stride).load(scalar).splat(self.lanes)
                 for slot, vector in zip(slots, vectors, strict=True):
                     slot.set(factor.fma(vector, slot.get()))
-        return [[slot.get() for slot in slots] for slots in totals]
+        for row, values in self._rows([[slot.get() for slot in slots] for slots in totals]):
+            line_point = point.at({} if axis is None else {axis: top + row})
+            for at, (value, mask) in enumerate(zip(values, panel.masks, strict=True)):
+                line_point.vector(panel.column + at * self.lanes, self.lanes, mask).at(
+                    {}, {0: value}
+                ).write_all()
 
-    def _rows(self, totals: list[list[Val]]) -> Iterator[tuple[int | Val, list[Val]]]:
+    def _next_panel(self, panel: _Panel, number: Val) -> Val | None:
+        """Where to fetch from while this tile works: each tile brings one line a term of the next panel."""
+        if not self.tiling.streams:
+            return None
+        following = panel.origin.offset(self.vector, self.right.index.stride(self.tiling.panels[-1]) + 0)
+        lines = max(len(panel.masks) * self.lanes * self.dtype.size // 64, 1)
+        return following.offset(BYTE, number % lines * 64)
+
+    def _rows(self, totals: list[list[Val]]) -> Iterator[tuple[Size, list[Val]]]:
         """Each row of a tile: unrolled if little follows the product, else in a loop over a spilled copy."""
         width = len(totals[0])
-        if (
-            sum(
-                arithmetic.cost(op, dtype) for op, dtype, _, _ in self.kernel.instructions[1:] if op != "load"
-            )
-            <= 3
-        ):
+        work = sum(
+            arithmetic.cost(op, dtype) for op, dtype, _, _ in self.kernel.instructions[1:] if op != "load"
+        )
+        if work <= 3:
             yield from enumerate(totals)
             return
         spill = self.code.scratch(self.vector, len(totals) * width)

@@ -4,46 +4,63 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from headrace.compiler.cpu import arithmetic
-from headrace.compiler.cpu.builder import I32, I64, POINTER, Code, Val
+from headrace.compiler.cpu.builder import BYTE, I32, I64, POINTER, Code, Val
 from headrace.compiler.index import Computed, Index, Quotient
-from headrace.compiler.kernel import Access, Kernel, Store
+from headrace.compiler.kernel import Access, Kernel, Store, Varying
 from headrace.core.dtypes import DType
 
 ENTRY = "kernel"
+WHOLE = 1 << 20  # a kernel is called for the part of its work between two multiples of 1 / WHOLE
+
+Size = Any  # an int, or a Val if it varies from call to call
 
 
 class Launch(NamedTuple):
-    """How a compiled kernel is run: on any split of range(items), which takes about this long on one core."""
+    nanoseconds: float  # roughly, on one core
+    chunks: int  # worth making for each thread; 0 if the work cannot be divided
 
-    items: int
-    nanoseconds: float
-    chunks: int = 1  # worth making for each thread
+
+def buffer_pointer(addresses: Val, picks: Val, position: int) -> Val:
+    """`picks` holds the number of an address and an offset in bytes for each buffer, and then the sizes."""
+    number, offset = (picks.offset(I64, 2 * position + at).load(I64) for at in (0, 1))
+    return addresses.offset(POINTER, number).load(POINTER).offset(BYTE, offset)
+
+
+def share_of(count: Size, fraction: Val) -> Val:
+    return fraction * count // WHOLE
 
 
 @contextlib.contextmanager
-def entry(code: Code, kernel: Kernel, vector_axis: int) -> Iterator[tuple[Point, Val]]:
-    """The kernel's function, `(addresses, picks, begin, end)`. Yields the outermost point and the item."""
+def entry(code: Code, kernel: Kernel, vector_axis: int) -> Iterator[Point]:
+    """The kernel's function, `(addresses, picks, begin, end)`. Yields the outermost point."""
     with code.function(ENTRY, None, POINTER, POINTER, I64, I64) as (addresses, picks, begin, end):
-        pointers = [
-            addresses.offset(POINTER, picks.offset(I64, position).load(I64)).load(POINTER)
-            for position in range(kernel.buffers)
-        ]
-        point = Point(code, kernel, pointers, vector_axis).at({})
-        with code.loop(begin, end) as item:
-            yield point, item
+        pointers = [buffer_pointer(addresses, picks, position) for position in range(kernel.buffers)]
+        yield Point(code, kernel, pointers, vector_axis, picks, (begin, end)).at({})
 
 
-def unflatten(position: Val, extents: Sequence[int]) -> list[Val]:
+def unflatten(position: Val, extents: Sequence[Size]) -> list[Val]:
     """The counters for a row-major position."""
     counters = []
     for extent in reversed(extents[1:]):
-        position, counter = divmod(position, extent)
-        counters.append(counter)
+        counters.append(position % extent)
+        position //= extent
     return [position, *reversed(counters)] if extents else []
+
+
+def pieces(extent: Size, size: int) -> Size:
+    """How many pieces of `size` it takes to cover `extent`."""
+    return (extent + (size - 1)) // size
+
+
+def smaller(first: Size, second: Size) -> Size:
+    if isinstance(first, Val) or isinstance(second, Val):
+        return first.at_most(second) if isinstance(first, Val) else second.at_most(first)
+    return min(first, second)
 
 
 def axes_used(kernel: Kernel) -> list[frozenset[int]]:
@@ -60,13 +77,40 @@ def axes_used(kernel: Kernel) -> list[frozenset[int]]:
 
 
 class Point:
-    def __init__(self, code: Code, kernel: Kernel, pointers: list[Val], vector_axis: int) -> None:
+    def __init__(
+        self,
+        code: Code,
+        kernel: Kernel,
+        pointers: list[Val],
+        vector_axis: int,
+        picks: Val,
+        part: tuple[Val, Val],
+    ) -> None:
         self.code, self.kernel, self.pointers, self.vector_axis = code, kernel, pointers, vector_axis
+        self._picks, self._part = picks, part
+        self._sizes: dict[int, Val] = {}
         self.used = axes_used(kernel)
         self.counters: dict[int, Val] = {}
         self.values: dict[int, Val] = {}
         self.lanes = 1
         self.mask: Val | None = None
+
+    def size(self, number: int) -> Size:
+        """One of the kernel's numbers, as the generated code must use it."""
+        if not isinstance(number, Varying):
+            return number
+        if number.slot not in self._sizes:
+            self._sizes[number.slot] = self.code.argument(self._picks, 2 * self.kernel.buffers + number.slot)
+        return self._sizes[number.slot]
+
+    def extent(self, axis: int) -> Size:
+        return self.size(self.kernel.axes[axis].extent)
+
+    @contextlib.contextmanager
+    def items(self, extents: Sequence[Size]) -> Iterator[list[Val]]:
+        """Loop over this call's part of a grid, and yield the counters."""
+        with self.code.loop(*(share_of(math.prod(extents), edge) for edge in self._part)) as item:
+            yield unflatten(item, extents)
 
     def at(self, counters: dict[int, Val], given: dict[int, Val] | None = None) -> Point:
         """The point with more counters fixed. Whatever these settle is computed, unless it is `given`."""
@@ -88,15 +132,13 @@ class Point:
         point = self
         with contextlib.ExitStack() as stack:
             for axis in axes:
-                point = point.at(
-                    {axis: stack.enter_context(self.code.loop(0, self.kernel.axes[axis].extent))}
-                )
+                point = point.at({axis: stack.enter_context(self.code.loop(0, self.extent(axis)))})
             yield point
 
     def _compute(self, number: int) -> Val:
         op, dtype, operands, attr = self.kernel.instructions[number]
         if op == "const":
-            return arithmetic.from_bits(self.code, attr, dtype)
+            return arithmetic.from_bits(self.code, self.size(attr), dtype)
         if op == "load":
             return self.load(attr, dtype)
         if op == "iota":
@@ -105,7 +147,7 @@ class Point:
         return arithmetic.compute(op, dtype, [self.values[operand] for operand in operands], source)
 
     def _index(self, index: Index, first_lane: bool = False) -> Val:
-        total = self.code.constant(I64, index.constant)
+        total = self.code.constant(I64, 0) + self.size(index.constant)
         for atom, coefficient in index.terms:
             if isinstance(atom, int):
                 term = self.counters[atom]
@@ -114,8 +156,9 @@ class Point:
             elif isinstance(atom, Computed):
                 term = self.values[atom.instruction]
             else:
-                term = divmod(self._index(atom.index), atom.divisor)[0 if isinstance(atom, Quotient) else 1]
-            total += term * coefficient
+                dividend, divisor = self._index(atom.index), self.size(atom.divisor)
+                term = dividend // divisor if isinstance(atom, Quotient) else dividend % divisor
+            total += term * self.size(coefficient)
         return total
 
     def address(self, access: Access, dtype: DType) -> tuple[Val, int]:
@@ -125,6 +168,10 @@ class Point:
         stride = access.index.stride(self.vector_axis) if self.lanes > 1 else 0
         if stride == 0 or (stride == 1 and first.type.lanes == 1):
             return first, self.lanes if stride else first.type.lanes
+        if isinstance(stride, Varying):
+            return first.offset(
+                element, self.code.vector(I64, range(self.lanes)) * self.size(stride)
+            ), self.lanes
         narrow = I32 if abs(stride) * self.lanes < 2**31 else I64
         return first.offset(
             element, self.code.vector(narrow, range(0, stride * self.lanes, stride))
@@ -149,10 +196,18 @@ class Point:
                 self.write(store, self.values[store.value])
 
 
+def lanes_for(code: Code, extent: int, itemsize: int) -> int:
+    """A whole vector, or a narrower one if that always covers the extent."""
+    widest = code.target.vector_bytes // itemsize
+    return widest if isinstance(extent, Varying) else min(widest, 1 << (extent - 1).bit_length())
+
+
 def first_lanes(code: Code, count: int | Val, lanes: int) -> Val | None:
     """The mask of the first `count` lanes; None if that is known to be all."""
+    if lanes == 1:
+        return None
     if isinstance(count, Val):
-        return code.vector(I32, range(lanes)) < count.at_most(lanes).convert(I32)
+        return code.vector(I32, range(lanes)) < count.at_most(lanes).at_least(0).convert(I32)
     return None if count >= lanes else code.vector(arithmetic.BOOL, [lane < count for lane in range(lanes)])
 
 

@@ -20,6 +20,7 @@ class Target(NamedTuple):
     features: str
     vector_bytes: int
     registers: int  # vector registers
+    cache_bytes: int  # of the second level, for one core
     threads: int
 
     @property
@@ -29,6 +30,10 @@ class Target(NamedTuple):
     @property
     def has_fma(self) -> bool:
         return not self.is_x86 or "+fma" in self.features.split(",")
+
+    @property
+    def panel_bytes(self) -> int:
+        return self.vector_bytes * self.registers // 8
 
     @property
     def native_dtypes(self) -> frozenset[dtypes.DType]:
@@ -47,7 +52,7 @@ def _target(isa: str, threads: int) -> Target:
 
     triple, cpu, features = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features()
     if isa == "avx2" and features.get("avx2"):
-        return Target(triple, "haswell", _AVX2, 32, 16, threads)
+        return Target(triple, "haswell", _AVX2, 32, 16, _cache_bytes(), threads)
     if isa:
         raise ValueError(f"HEADRACE_ISA is {isa!r}. It may only be avx2, on a processor that has AVX2.")
     if features.get("avx512f"):
@@ -56,7 +61,14 @@ def _target(isa: str, threads: int) -> Target:
         width, registers = 32, 16
     else:
         width, registers = 16, 16 if triple.startswith("x86_64") else 32
-    return Target(triple, cpu, features.flatten(), width, registers, threads)
+    return Target(triple, cpu, features.flatten(), width, registers, _cache_bytes(), threads)
+
+
+def _cache_bytes() -> int:
+    try:
+        return int(Path("/sys/devices/system/cpu/cpu0/cache/index2/size").read_text().rstrip("K\n")) << 10
+    except (OSError, ValueError):
+        return 1 << 20
 
 
 @functools.cache

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from headrace.compiler.cpu.builder import I64, Type, Val
-from headrace.compiler.cpu.point import first_lanes
+from headrace.compiler.cpu.point import Size, first_lanes
 
 
-def load_transposed(corner: Val, vector: Type, stride: int, rows: int | Val, columns: int | Val) -> Val:
+def load_transposed(corner: Val, vector: Type, stride: Size, rows: Size, columns: Size) -> Val:
     """Scratch memory whose vector r holds element r of each of `columns` runs that start `stride` apart.
 
     Only the first `rows` elements of each run are read.

@@ -15,7 +15,7 @@ import time
 from collections.abc import Iterator
 
 from headrace.compiler.cpu.builder import BOOL, BYTE, I32, I64, POINTER, Code, Slot, Val
-from headrace.compiler.cpu.point import Launch
+from headrace.compiler.cpu.point import WHOLE, Launch, buffer_pointer, share_of
 
 LINE = 16  # words: two cache lines, as processors fetch them in pairs
 _PAUSE_AFTER = 20_000_000  # estimated nanoseconds, after which Python gets to run its signal handlers
@@ -27,7 +27,7 @@ _COUNT_BITS = 16
 class Row(enum.IntEnum):
     """A step of the table."""
 
-    KIND, FUNCTION, PICKS, ITEMS, CHUNKS, COST, NEXT, MAY_PAUSE, SIZE = range(9)
+    KIND, FUNCTION, PICKS, CHUNKS, COST, NEXT, MAY_PAUSE, SIZE = range(8)
 
 
 class Kind(enum.IntEnum):
@@ -108,7 +108,7 @@ def _relax(code: Code, spins: Slot) -> None:
         code.call(None, "@llvm.x86.sse2.pause")
     else:
         code.call(None, "@llvm.aarch64.hint", code.constant(I32, 1))
-    with code.when(divmod(spins.get(), _SPINS_BEFORE_YIELD)[1].equals(0)):
+    with code.when((spins.get() % _SPINS_BEFORE_YIELD).equals(0)):
         code.call(I32, "@sched_yield")
 
 
@@ -158,7 +158,7 @@ def _emit_help(code: Code) -> None:
         row, addresses = _watch(pool, Pool.ROW, POINTER), _watch(pool, Pool.ADDRESSES, POINTER)
         chunks, threads = _watch(pool, Pool.CHUNKS), _get(pool, Pool.THREADS)
         with code.loop(0, threads) as turn:
-            number = divmod(own + turn, threads)[1]
+            number = (own + turn) % threads
             seat, finished = _seat(pool, number), Slot(code.constant(I64, 0))
             with code.forever() as exhausted:
                 claim = _watch(seat, Seat.CLAIM)
@@ -166,11 +166,9 @@ def _emit_help(code: Code) -> None:
                 with code.when(((claim >> _COUNT_BITS) > serial) | left.equals(0)):
                     code.jump(exhausted)
                 with code.when(_exchange(seat, Seat.CLAIM, claim, (serial << _COUNT_BITS) + left - 1)):
-                    chunk, items = number * chunks + chunks - left, _get(row, Row.ITEMS)
+                    chunk, count = number * chunks + chunks - left, chunks * threads
                     _run(
-                        row,
-                        addresses,
-                        *(divmod(edge * items, chunks * threads)[0] for edge in (chunk, chunk + 1)),
+                        row, addresses, *((edge * WHOLE + count - 1) // count for edge in (chunk, chunk + 1))
                     )
                     finished.set(finished.get() + 1)
             with code.when(finished.get() > 0):
@@ -254,17 +252,18 @@ def _emit_walk(code: Code) -> None:
                 with code.when(shares):
                     code.call(None, "@share", pool, row, addresses)
                 with code.when(~shares):
-                    _run(row, addresses, code.constant(I64, 0), _get(row, Row.ITEMS))
+                    _run(row, addresses, code.constant(I64, 0), code.constant(I64, WHOLE))
         with code.when(owns_pool.get()):
             _publish(pool, Pool.OWNED, code.constant(I64, 0))
         code.give(position.get())
 
 
 def _emit_copy(code: Code) -> None:
-    """A kernel whose items are bytes, from its first buffer to its second."""
+    """A kernel from its first buffer to its second. Its one size is the number of bytes."""
     with code.function("copy", None, POINTER, POINTER, I64, I64) as (addresses, picks, begin, end):
-        source, target = (_get(addresses, _get(picks, at), POINTER).offset(BYTE, begin) for at in (0, 1))
-        code.call(POINTER, "@memcpy", target, source, end - begin)
+        first, last = (share_of(_get(picks, 4), edge) for edge in (begin, end))
+        source, target = (buffer_pointer(addresses, picks, at).offset(BYTE, first) for at in (0, 1))
+        code.call(POINTER, "@memcpy", target, source, last - first)
 
 
 def emit_runtime(code: Code) -> Launch:

@@ -19,6 +19,7 @@ Ints = Sequence[int]
 Pads = Sequence[Sequence[int]]
 
 _MOST_TERMS = 1024  # in one pass: a panel of the right operand then stays in the second-level cache
+_MOST_UNROLLED = 25  # terms that are written out, as in a depthwise convolution, to fuse with what follows
 _FEW_RESULTS = 1 << 15  # up to here, partial sums side by side cost little and can go to different threads
 
 
@@ -92,8 +93,13 @@ def _one_pass(left: Operand, right: Operand, results: list[int], terms: list[int
     kept, summed = list(range(len(results))), list(range(len(results), a_view.rank))
     if count > 1 and all(_runs_along_terms(view.value) for view in (a_view, b_view)):
         return reduce(a_view * b_view, "add", summed)
-    product = a_view.transpose(summed + kept) * b_view.transpose(summed + kept)
-    return reduce(product, "add", range(len(terms)))
+    a_view, b_view = (view.transpose(summed + kept).reshape([count, *results]) for view in (a_view, b_view))
+    if count > _MOST_UNROLLED or not a_view.dtype.is_floating:
+        return reduce(a_view * b_view, "add", [0])
+    total = a_view.at(0, 0) * b_view.at(0, 0)
+    for term in range(1, count):
+        total = a_view.at(0, term).apply("fma", b_view.at(0, term), total)
+    return total
 
 
 def _runs_along_terms(value: Value) -> bool:

@@ -142,7 +142,7 @@ class _Loop:
             initial[_FIRST_SLOT + slot] = self._initial(slot)
             with lower.resumed(memory):
                 memory.block.results[_FIRST_SLOT + slot] = self._at_capacity(slot).pack(lower, outputs[slot])
-        node = program.node("loop", initial, Loop(memory.block))
+        node = program.node("loop", initial, Loop(memory.block, self.count))
         if memory.block.effects:
             lower.memory.happen(node, memory.writes)
         results = list(self.operands)

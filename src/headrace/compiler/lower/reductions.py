@@ -35,9 +35,14 @@ def reduce(x: Shaped, combine: str, axes: Sequence[int]) -> Shaped:
     return _fold(arranged.widened(), combine).cast(x.dtype).reshape(shape)
 
 
+def is_short(length: int, inner: int) -> bool:
+    """Whether a fold is better written out as elementwise ops, which fuse with what follows."""
+    return length <= (9 if inner >= 8 else 2)
+
+
 def _fold(x: Shaped, combine: str) -> Shaped:
     outer, length, inner = x.shape
-    if length <= (9 if inner >= 8 else 2):  # as elementwise ops, these fuse with what follows
+    if is_short(length, inner):
         return functools.reduce(lambda a, b: a.apply(combine, b), (x.at(1, row) for row in range(length)))
     longest = _LONGEST_ROW if inner == 1 else _LONGEST_COLUMN
     if length <= longest:
@@ -77,8 +82,19 @@ def _position_of_extreme(site: Site, x: Shaped, dimension: Shaped, output_type: 
     axis = dimension.static() % x.rank
     x = x.cast(dtypes.uint8) if x.dtype.is_bool else x
     combine = "max" if site.op.name == "ArgMax" else "min"
-    if x.dtype.is_floating:
-        x = x.apply("eq", x).select(x, neutral(combine, x.dtype))  # NaN never wins
+
+    def ranked(x: Shaped) -> Shaped:
+        """NaN never wins."""
+        return x.apply("eq", x).select(x, neutral(combine, x.dtype)) if x.dtype.is_floating else x
+
+    if is_short(x.shape[axis], math.prod(x.shape[axis + 1 :])):
+        best, *others = (x.at(axis, position) for position in range(x.shape[axis]))
+        best, found = ranked(best), Shaped.full(x.program, best.shape, 0, dtypes.uint8)
+        for position, other in enumerate(others, 1):
+            wins = other > best if combine == "max" else other < best
+            best, found = wins.select(other, best), wins.select(found.coerce(position), found)
+        return found.cast(site.dtype)
+    x = ranked(x)
     best = reduce(x, combine, [axis])
     hit = x.apply("eq", best.reshape([*x.shape[:axis], 1, *x.shape[axis + 1 :]]))
     counter = dtypes.int32 if x.shape[axis] < 2**31 else dtypes.int64

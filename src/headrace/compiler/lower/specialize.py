@@ -20,6 +20,7 @@ from headrace.compiler.lower.memory import Memory, Variable, Writes
 from headrace.compiler.lower.reductions import any_of
 from headrace.compiler.lower.rules import LOWERINGS, SPECIAL_LOWERINGS, Site
 from headrace.compiler.lower.shaped import Shaped
+from headrace.compiler.lower.tail import Tail, is_heavy
 from headrace.compiler.program import Program
 from headrace.core import dtypes, errors
 from headrace.core.context import context, override
@@ -36,18 +37,29 @@ from headrace.core.tensor import Array, EagerTensor, Handle, SymbolicTensor, Ten
 _FOLD_LIMIT = 4096  # elements: ops on constants up to this size are computed while compiling
 _LARGEST = 1 << 40  # elements: anything larger is left to NumPy, to refuse
 
+_SIZED_BY_VALUES = frozenset({"Where", "Unique", "UniqueV2", "UniqueWithCounts", "DynamicPartition"})
+
 Held = Shaped | Variable | DenseList | Value
 Output = tuple[DType, Shape | Handle]
 
 
 class Lowered(SymbolicTensor):
     held: Held
+    has_recurring_shape = False  # it is not known here, but will probably be one of a few
+
+
+def _recurring(tensors: list[Tensor]) -> list[Tensor]:
+    for tensor in tensors:
+        tensor.has_recurring_shape = True  # type: ignore[attr-defined]
+    return tensors
 
 
 class Specializer(Graph):
-    def __init__(self, name: str, program: Program, native: frozenset[DType]) -> None:
+    def __init__(
+        self, name: str, program: Program, native: frozenset[DType], executable: Callable[[Graph], Any]
+    ) -> None:
         super().__init__(name)
-        self.program, self.native = program, native
+        self.program, self.native, self._executable = program, native, executable
         self.memory = Memory(program, program.root, None, Writes())
         self.variables: dict[int, Variable] = {}  # by the id of their cell
         self._anchor = Node(self, Placeholder, [], {}, "value")
@@ -135,12 +147,34 @@ class Specializer(Graph):
         values = {id(inside): tensor for inside, tensor in zip(graph.inputs, inputs, strict=True)}
         outer = self.program.origin
         with override(source=None):
-            for node in graph.live_nodes():
+            for position, node in enumerate(nodes := graph.live_nodes()):
                 context.source, self.program.origin = node.source, Origin(node.type, node.source)
-                results = self._node(node, [values[id(tensor)] for tensor in node.inputs])
+                operands = [values[id(tensor)] for tensor in node.inputs]
+                if self._awaits_shapes(operands) and is_heavy(node):
+                    values.update(self._compile_later(Tail(graph, nodes[position:], values), values))
+                    break
+                results = self._node(node, operands)
                 values.update(zip(map(id, node.outputs), results, strict=True))
         self.program.origin = outer
         return [values[id(tensor)] for tensor in graph.outputs]
+
+    def _awaits_shapes(self, operands: Sequence[Tensor]) -> bool:
+        """Whether some operand's shape comes from outside, as a batch's does, and none depends on values."""
+        unknown = [
+            t for t in operands if t.dtype in self.native and isinstance(getattr(t, "held", None), Value)
+        ]
+        return bool(unknown) and all(tensor.has_recurring_shape for tensor in unknown)
+
+    def _compile_later(self, tail: Tail, values: dict[int, Tensor]) -> dict[int, Tensor]:
+        reason = "a shape is only known now, so the rest is compiled apart, for each shape that it meets"
+        results = self.host_call(
+            self._executable(tail),
+            [values[id(tensor)] for tensor in tail.parameters],
+            [(tensor.dtype, shape_or_handle(tensor)) for tensor in tail.outputs],
+            reason,
+            touches=tail.effect > Effect.NONE,
+        )
+        return dict(zip(map(id, tail.outputs), _recurring(results), strict=True))
 
     def _node(self, node: Node, inputs: list[Tensor]) -> list[Tensor]:
         before = self.memory.snapshot() if node.op.composite_rule and node.op.effect else None
@@ -248,13 +282,16 @@ class Specializer(Graph):
     ) -> list[Tensor]:
         """Have Python run the op."""
         run = self.raising(lambda tensors: op.run(tensors, attrs))
-        # A stateful op that runs other ops may reach variables that are not among its inputs.
-        uses_resource = any(tensor.dtype is dtypes.resource for tensor in inputs)
-        touches = uses_resource or (
-            op.effect > Effect.NONE and (op.on_tensors or op.composite_rule is not None)
+        is_stateful, has_graphs = op.effect > Effect.NONE, op.on_tensors and op.name in SPECIAL_LOWERINGS
+        # An op that runs other ops may reach variables that are not among its inputs.
+        touches = has_graphs or (is_stateful and (op.on_tensors or op.composite_rule is not None))
+        touches |= any(tensor.dtype is dtypes.resource for tensor in inputs)
+        results = self.host_call(run, inputs, outputs, reason, ordered=is_stateful, touches=touches)
+        from_outside = (
+            is_stateful or op.on_tensors or any(tensor.dtype not in self.native for tensor in inputs)
         )
-        touches |= op.on_tensors and any(isinstance(value, Graph | tuple) for value in attrs.values())
-        return self.host_call(run, inputs, outputs, reason, ordered=op.effect > Effect.NONE, touches=touches)
+        follows = self._awaits_shapes(inputs) and op.name not in _SIZED_BY_VALUES
+        return _recurring(results) if follows or (from_outside and "TensorList" not in op.name) else results
 
     def host_call(
         self,
