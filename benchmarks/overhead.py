@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time the fixed costs of headrace beside TensorFlow's: start-up, small eager ops, a trivial tf.function.
+"""Time the fixed costs of headrace beside TensorFlow's: start-up, small eager ops, a tf.function, Keras.
 
     overhead.py --reference REF/bin/python
 
@@ -35,6 +35,29 @@ STATEMENTS = [
     "v.assign_add(x)",
     "function(x)",
 ]
+KERAS_SETUP = """
+import numpy as np
+from tensorflow import keras
+model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(8, "relu"), keras.layers.Dense(3, "softmax")])
+model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
+rows, labels = np.random.default_rng(0).random((8000, 4), np.float32), np.arange(8000) % 3
+"""
+# label: (statement, how many of the labelled thing it does)
+KERAS_STATEMENTS = {
+    "Keras fit, one step": ("model.fit(rows, labels, batch_size=8, verbose=0)", 1000),
+    "Keras predict, 8 rows": ("model.predict(rows[:8], verbose=0)", 1),
+    "Keras model(8 rows)": ("for _ in range(20): model(rows[:8])", 20),
+}
+
+
+def time_keras() -> dict[str, float]:
+    """Seconds per Keras step or call on a tiny Dense model, in this process."""
+    namespace: dict[str, object] = {}
+    exec(KERAS_SETUP, namespace)
+    return {
+        label: min(timeit.repeat(statement, number=1, repeat=10, globals=namespace)) / count
+        for label, (statement, count) in KERAS_STATEMENTS.items()
+    }
 
 
 def time_statements() -> dict[str, float]:
@@ -75,7 +98,7 @@ def main() -> None:
     parser.add_argument("--measure", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.measure:
-        print(json.dumps(time_statements()))
+        print(json.dumps(time_statements() | time_keras()))
         return
 
     ours = measure(args.headrace)

@@ -8,12 +8,15 @@ from headrace.core import dtypes
 from headrace.core.context import context
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import as_dtype
-from headrace.core.shape import as_dims, is_static
+from headrace.core.shape import Dimension, as_dims, is_static
 from headrace.core.static import require_rank
 from headrace.core.tensor import Tensor
-from headrace.ops import control_flow, joining, shapes, sorting
+from headrace.ops import control_flow, joining, random, shapes, sorting
 from headrace.ops import gather as gathering
+from headrace.ops.sparse import structure
 from headrace.ops.sparse.tensor import SparseTensor
+from headrace.transforms import symbolic
+from headrace.transforms.sources import UnconnectedGradients
 
 
 def placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> Tensor:
@@ -42,6 +45,11 @@ def reset_default_graph() -> None:
     """Forgets the graph that ops go to outside functions. Here there is none: such ops run at once."""
     if context.graph is not None:
         raise AssertionError("The default graph cannot be reset while a graph is being built.")
+
+
+def dimension_value(dimension: Any) -> int | None:
+    """An entry of a shape as an int or None, even if it is a `Dimension`."""
+    return dimension.value if isinstance(dimension, Dimension) else dimension
 
 
 def assign(
@@ -139,3 +147,57 @@ def while_loop(
     )  # fmt: skip
     is_lone = len(loop_vars) == 1 and isinstance(result, list | tuple)
     return result[0] if is_lone and not return_same_structure else result
+
+
+def gradients(
+    ys: Any,
+    xs: Any,
+    grad_ys: Any = None,
+    name: str = "gradients",
+    colocate_gradients_with_ops: bool = False,
+    gate_gradients: bool = False,
+    aggregation_method: int | None = None,
+    stop_gradients: Any = None,
+    unconnected_gradients: Any = UnconnectedGradients.NONE,
+) -> list[Any]:
+    """`tf.gradients`, with a placement hint that changes nothing on one device."""
+    return symbolic.gradients(
+        ys, xs, grad_ys, name, gate_gradients, aggregation_method, stop_gradients, unconnected_gradients
+    )
+
+
+def sparse_concat(
+    axis: Any,
+    sp_inputs: Any,
+    name: str | None = None,
+    expand_nonconcat_dim: bool = False,
+    concat_dim: Any = None,
+    expand_nonconcat_dims: bool | None = None,
+) -> SparseTensor:
+    """`tf.sparse.concat`, with its older parameters."""
+    axis = concat_dim if axis is None else axis
+    return structure.concat(axis, sp_inputs, bool(expand_nonconcat_dim or expand_nonconcat_dims), name)
+
+
+class RandomNormal:
+    """An initializer that draws anew on each call, even if it has a seed."""
+
+    def __init__(
+        self, mean: Any = 0.0, stddev: Any = 1.0, seed: Any = None, dtype: Any = dtypes.float32
+    ) -> None:
+        self.mean, self.stddev, self.seed, self.dtype = mean, stddev, seed, as_dtype(dtype)
+
+    def __call__(self, shape: Any, dtype: Any = None) -> Tensor:
+        return random.normal(shape, self.mean, self.stddev, dtype or self.dtype, self.seed)
+
+
+class RandomUniform:
+    """An initializer that draws anew on each call, even if it has a seed."""
+
+    def __init__(
+        self, minval: Any = 0.0, maxval: Any = None, seed: Any = None, dtype: Any = dtypes.float32
+    ) -> None:
+        self.minval, self.maxval, self.seed, self.dtype = minval, maxval, seed, as_dtype(dtype)
+
+    def __call__(self, shape: Any, dtype: Any = None) -> Tensor:
+        return random.uniform(shape, self.minval, self.maxval, dtype or self.dtype, self.seed)

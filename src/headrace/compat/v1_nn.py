@@ -1,4 +1,4 @@
-"""TensorFlow 1's spellings of the convolutions and poolings that `keras.backend` calls."""
+"""TensorFlow 1's spellings of the convolutions, poolings and CTC functions that `keras.backend` calls."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import Any
 
 from headrace.core.tensor import Tensor
 from headrace.ops import convolution as convolutions
-from headrace.ops import pooling
+from headrace.ops import ctc, pooling
 
 
 def _either(**spellings: Any) -> Any:
@@ -77,3 +77,30 @@ def conv2d_transpose(
     return convolutions.conv2d_transpose(
         input, filters, output_shape, strides, padding, data_format, dilations, name
     )
+
+
+def ctc_loss(
+    labels: Any,
+    inputs: Any = None,
+    sequence_length: Any = None,
+    preprocess_collapse_repeated: bool = False,
+    ctc_merge_repeated: bool = True,
+    ignore_longer_outputs_than_inputs: bool = False,
+    time_major: bool = True,
+    logits: Any = None,
+) -> Tensor:
+    """`tf.nn.ctc_loss` for sparse labels, with the last class as the blank."""
+    if preprocess_collapse_repeated or not ctc_merge_repeated or ignore_longer_outputs_than_inputs:
+        raise NotImplementedError(
+            "headrace has only the standard CTC loss. Leave out `preprocess_collapse_repeated`, "
+            "`ctc_merge_repeated` and `ignore_longer_outputs_than_inputs`."
+        )
+    logits = _either(inputs=inputs, logits=logits)
+    return ctc.ctc_loss(labels, logits, None, sequence_length, time_major, blank_index=-1)
+
+
+def ctc_beam_search_decoder(
+    inputs: Any, sequence_length: Any, beam_width: int = 100, top_paths: int = 1, merge_repeated: bool = True
+) -> tuple[list[Any], Tensor]:
+    """`tf.nn.ctc_beam_search_decoder`, which can also merge the repeated labels of each result."""
+    return ctc.decode_beams(inputs, sequence_length, beam_width, top_paths, merge_repeated)

@@ -224,7 +224,14 @@ def ctc_beam_search_decoder(
     inputs: Any, sequence_length: Any, beam_width: int = 100, top_paths: int = 1
 ) -> tuple[list[SparseTensor], Tensor]:
     """The `top_paths` likeliest label sequences, and their log-probabilities. The last class is blank."""
+    return decode_beams(inputs, sequence_length, beam_width, top_paths, merge_repeated=False)
+
+
+def decode_beams(
+    inputs: Any, lengths: Any, beam_width: int, top_paths: int, merge_repeated: bool
+) -> tuple[list[SparseTensor], Tensor]:
+    """The beam search op, with its outputs gathered into sparse tensors."""
     *parts, scores = CTCBeamSearchDecoder(
-        inputs, sequence_length, beam_width=beam_width, top_paths=top_paths, merge_repeated=False
+        inputs, lengths, beam_width=beam_width, top_paths=top_paths, merge_repeated=merge_repeated
     )
     return [SparseTensor(*parts[rank::top_paths]) for rank in range(top_paths)], scores

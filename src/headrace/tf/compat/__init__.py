@@ -2,6 +2,7 @@
 
 from headrace.compat.text import as_bytes, as_str_any, as_text, path_to_str
 from headrace.compat.text import as_text as as_str
+from headrace.compat.v1 import dimension_value
 from headrace.tf._lazy import lazy_getattr as _lazy_getattr
 
 __getattr__ = _lazy_getattr(__name__)
