@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import operator
+import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from headrace.core.context import settings
+from headrace.core.context import CPU, settings
 
 if TYPE_CHECKING:
     import logging
@@ -26,6 +27,14 @@ class LogicalDevice(NamedTuple):
     device_type: str
 
 
+class LogicalDeviceConfiguration(NamedTuple):
+    """One of the logical devices that a physical one is split into. Its fields apply to GPUs alone."""
+
+    memory_limit: float | None = None
+    experimental_priority: int | None = None
+    experimental_device_ordinal: int | None = None
+
+
 class _Hints:
     """Switches that change nothing here, kept so that a program reads back what it set."""
 
@@ -33,6 +42,12 @@ class _Hints:
     tensor_float_32 = True
     determinism = False
     jit = ""
+    optimizer_options: dict[str, Any] = {"disable_model_pruning": False, "disable_meta_optimizer": False}
+    cpu_parts: list[LogicalDeviceConfiguration] | None = None
+    synchronous = True
+    device_policy = "silent"
+    log_placement = False
+    filter_tracebacks = True
 
 
 _hints = _Hints()
@@ -46,7 +61,8 @@ def list_physical_devices(device_type: str | None = None) -> list[PhysicalDevice
 
 def list_logical_devices(device_type: str | None = None) -> list[LogicalDevice]:
     """The devices that ops can be placed on."""
-    return [LogicalDevice("/device:CPU:0", "CPU")] if device_type in (None, "CPU") else []
+    count = len(_hints.cpu_parts or [None]) if device_type in (None, "CPU") else 0
+    return [LogicalDevice(f"/device:CPU:{index}", "CPU") for index in range(count)]
 
 
 def get_visible_devices(device_type: str | None = None) -> list[PhysicalDevice]:
@@ -70,6 +86,22 @@ def set_visible_devices(
             raise ValueError(f"{device!r} is not of type {device_type!r}.")
     if not visible and device_type in (None, "CPU"):
         raise ValueError("The CPU cannot be hidden. To hide GPUs, call set_visible_devices([], 'GPU').")
+
+
+def set_logical_device_configuration(
+    device: PhysicalDevice, logical_devices: Sequence[LogicalDeviceConfiguration]
+) -> None:
+    """Gives the CPU a name for each of `logical_devices`. They share its memory and cores."""
+    _require_known(device)
+    if any(each != LogicalDeviceConfiguration() for each in logical_devices):
+        raise ValueError("A logical CPU takes no memory limit, priority or ordinal. Leave them out.")
+    _hints.cpu_parts = list(logical_devices) or None
+
+
+def get_logical_device_configuration(device: PhysicalDevice) -> list[LogicalDeviceConfiguration] | None:
+    """What `set_logical_device_configuration` was given, if it was called."""
+    _require_known(device)
+    return _hints.cpu_parts and list(_hints.cpu_parts)
 
 
 def set_memory_growth(device: PhysicalDevice, enable: bool) -> None:
@@ -154,6 +186,70 @@ def set_jit(enabled: bool | str) -> None:
 def get_jit() -> str:
     """The hint that was last set."""
     return _hints.jit
+
+
+def set_experimental_options(options: dict[str, Any]) -> None:
+    """Tuning hints for TensorFlow's graph optimizer, with no effect here. Mixed precision is refused."""
+    if any(value for name, value in options.items() if name.startswith("auto_mixed_precision")):
+        raise NotImplementedError(
+            "Graphs are not rewritten to mixed precision. Use keras.mixed_precision.set_global_policy."
+        )
+    _hints.optimizer_options = _hints.optimizer_options | options
+
+
+def get_experimental_options() -> dict[str, Any]:
+    """The hints that have been set."""
+    return dict(_hints.optimizer_options)
+
+
+def set_synchronous_execution(enable: bool | None) -> None:
+    """A tuning hint with no effect: an op has always finished when it returns."""
+    _hints.synchronous = enable is None or bool(enable)
+
+
+def get_synchronous_execution() -> bool:
+    """The hint that was last set."""
+    return _hints.synchronous
+
+
+def set_device_policy(device_policy: str | None) -> None:
+    """Says what to do about copies between devices, of which there are none."""
+    policies = ("silent", "silent_for_int32", "warn", "explicit")
+    if device_policy not in (None, *policies):
+        raise ValueError(f"The device policy must be one of {policies}, not {device_policy!r}.")
+    _hints.device_policy = device_policy or "silent"
+
+
+def get_device_policy() -> str:
+    """The policy that was last set."""
+    return _hints.device_policy
+
+
+def set_log_device_placement(enabled: bool) -> None:
+    """Says where ops run. That is one place, so one warning stands for a line for each op."""
+    _hints.log_placement = bool(enabled)
+    if enabled:
+        warnings.warn(f"Every op runs on {CPU}; they are not logged one by one.", stacklevel=2)
+
+
+def get_log_device_placement() -> bool:
+    """What `set_log_device_placement` was last given."""
+    return _hints.log_placement
+
+
+def enable_traceback_filtering() -> None:
+    """Lets libraries that ask, such as Keras, hide their frames. headrace hides none of its own."""
+    _hints.filter_tracebacks = True
+
+
+def disable_traceback_filtering() -> None:
+    """Asks libraries to show all frames of a traceback."""
+    _hints.filter_tracebacks = False
+
+
+def is_traceback_filtering_enabled() -> bool:
+    """Whether libraries may hide frames."""
+    return _hints.filter_tracebacks
 
 
 def get_logger() -> logging.Logger:

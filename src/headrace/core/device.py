@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from headrace.core import errors
+from headrace.core import config, errors
 from headrace.core.context import CPU, context
 
 _SHORT_FORMS = ("CPU", "GPU", "TPU", "CUSTOM", "EPU")
@@ -90,6 +90,11 @@ def get_soft_device_placement() -> bool:
     return _placement.soft
 
 
+def _exists(request: DeviceSpec) -> bool:
+    indices = range(len(config.list_logical_devices()))
+    return _HOST.make_merged_spec(request) in [_HOST.replace(device_index=index) for index in indices]
+
+
 class _DeviceScope:
     def __init__(self, request: str | None) -> None:
         self._request = request
@@ -101,7 +106,7 @@ class _DeviceScope:
             outer = DeviceSpec.from_string(context.device)
             merged = outer.make_merged_spec(DeviceSpec.from_string(self._request))
             name = merged.to_string()
-            if not _placement.soft and _HOST.make_merged_spec(merged) != _HOST:
+            if not _placement.soft and not _exists(merged):
                 message = f"There is no device {name}, and soft placement is off. The only device is {CPU}."
                 raise errors.InvalidArgumentError(None, None, message)
         self._outer.append(context.device)

@@ -19,9 +19,11 @@ def lazy_getattr(package: str) -> Callable[[str], Any]:
             except ModuleNotFoundError as error:
                 if error.name != full_name:
                     raise
+        from headrace.tf._left_out import advice
+
+        public_name = full_name.removeprefix("headrace.")
         raise AttributeError(
-            f"headrace does not provide {full_name.removeprefix('headrace.')}. Check the spelling; if "
-            "TensorFlow has this name, build it from other ops or run this program on TensorFlow.",
+            f"headrace does not provide {public_name}. {advice(public_name)}",
             name=name,
             obj=sys.modules[package],
         )

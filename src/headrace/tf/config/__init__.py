@@ -2,12 +2,15 @@
 
 from headrace.core.config import (
     LogicalDevice,
+    LogicalDeviceConfiguration,
     PhysicalDevice,
     functions_run_eagerly,
+    get_logical_device_configuration,
     get_visible_devices,
     list_logical_devices,
     list_physical_devices,
     run_functions_eagerly,
+    set_logical_device_configuration,
     set_visible_devices,
 )
 from headrace.core.config import functions_run_eagerly as experimental_functions_run_eagerly

@@ -1,0 +1,1 @@
+"""NumPy's functions and type promotion on top of the other ops, for tf.experimental.numpy."""

@@ -1,0 +1,51 @@
+"""What to do instead, for the parts of TensorFlow that headrace leaves out."""
+
+import re
+
+_DEFAULT = (
+    "Check the spelling; if TensorFlow has this name, build it from other ops or run this program on "
+    "TensorFlow."
+)
+
+# By a pattern for one part of a dotted name. The first that matches is used.
+ADVICE = {
+    r"tpu|TPU\w+": "TPUs are left out. Drop the TPU set-up, or run this program on TensorFlow.",
+    r"dtensor": "DTensor is left out. Use ordinary tensors and variables, which already use all cores.",
+    r"lite": (
+        "TensorFlow Lite is left out. Convert the model with TensorFlow, and run .tflite files with the "
+        "package ai-edge-litert."
+    ),
+    r"queue|\w*Queue(Base|Runner|V2)?|\w*queue_runners?": (
+        "Queues are left out. Build the input with tf.data, or hand tensors between threads with Python's "
+        "queue module."
+    ),
+    r"feature_column": (
+        "Feature columns are left out. Use keras.utils.FeatureSpace, or Keras's preprocessing layers such as "
+        "StringLookup and Normalization."
+    ),
+    r"estimator": "Estimator is left out, as it is of TensorFlow since 2.16. Train with keras.Model.fit.",
+    r"contrib": "It ended with TensorFlow 1. Most of it moved to Keras or to the tf namespace.",
+    r"load_(op_)?library|get_(include|lib|compile_flags|link_flags)": (
+        "Ops compiled for TensorFlow cannot be loaded. Write the op with other ops, or call it through "
+        "tf.numpy_function."
+    ),
+    r"experimental_connect_to_\w+|create_local_cluster": (
+        "Ops cannot run on remote workers or TPUs. Drop the call to run on this machine."
+    ),
+    r"(en|dis)able_check_numerics": "Put tf.debugging.check_numerics around the tensors that you suspect.",
+    r"get_memory_(info|usage)|reset_memory_stats": "Measure the process with tracemalloc or resource.",
+    r"RNNCell\w+Wrapper": "Use the cells in keras.layers, which take `dropout` and `recurrent_dropout`.",
+    r"fractional_(avg|max)_pool": "Use tf.nn.pool, or tf.image.resize for a ratio that is not whole.",
+    r"learned_unigram_candidate_sampler": "Count the classes first, and use fixed_unigram_candidate_sampler.",
+    r"qu?int(8|16|32)": "Quantized dtypes are left out. Use the integer dtype of that size, and a scale.",
+    r"RegisterGradient|no_gradient": "Use tf.custom_gradient or tf.stop_gradient.",
+}
+
+
+def advice(name: str) -> str:
+    """What a user who wanted the dotted `name` can do."""
+    parts = name.split(".")
+    matching = (
+        text for pattern, text in ADVICE.items() if any(re.fullmatch(pattern, part) for part in parts)
+    )
+    return next(matching, _DEFAULT)

@@ -1,0 +1,5 @@
+"""tf.feature_column is left out. It imports, and each name in it raises an error that says what to do."""
+
+from headrace.tf._lazy import lazy_getattr as _lazy_getattr
+
+__getattr__ = _lazy_getattr(__name__)
