@@ -131,6 +131,43 @@ FAMILIES = {
             "tf.random.stateless_parameterized_truncated_normal([n], seed)",
         ],
     ),
+    "ragged": Family(
+        "lengths = tf.range(n, dtype=tf.int64) % 32; ids = tf.range(n)[::-1]; "
+        "r = tf.RaggedTensor.from_row_lengths(floats(int(tf.reduce_sum(lengths))), lengths); "
+        "column = floats(n, 1); padded = r.to_tensor()",
+        8,
+        16384,
+        [
+            "tf.RaggedTensor.from_row_lengths(r.values, lengths)",
+            "tf.RaggedTensor.from_tensor(padded, lengths)",
+            "r.to_tensor()",
+            "r.to_sparse()",
+            "r * 2.0",
+            "r + column",
+            "r[:, :4]",
+            "tf.gather(r, ids)",
+            "tf.concat([r, r], 1)",
+            "tf.reduce_mean(r, 1)",
+            "tf.ragged.range(lengths)",
+        ],
+    ),
+    "sparse": Family(
+        "x = tf.nn.relu(floats(n, n) - 1.5); s = tf.sparse.from_dense(x); t = tf.sparse.transpose(s); "
+        "table = floats(n, 32); ids = s.with_values(s.indices[:, 1])",
+        8,
+        1024,
+        [
+            "tf.sparse.from_dense(x)",
+            "tf.sparse.to_dense(s)",
+            "tf.sparse.transpose(s)",
+            "tf.sparse.add(s, t)",
+            "tf.sparse.reduce_sum(s, 1)",
+            "tf.sparse.reshape(s, [-1])",
+            "tf.sparse.concat(1, [s, t])",
+            "tf.sparse.sparse_dense_matmul(s, table)",
+            "tf.nn.embedding_lookup_sparse(table, ids, None)",
+        ],
+    ),
 }
 TOO_SLOW = 3  # times TensorFlow's time
 

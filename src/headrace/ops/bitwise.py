@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace.core import dispatch
 from headrace.core.context import OPERATORS
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import INTEGERS
@@ -56,21 +57,25 @@ def invert(x: Any, name: str | None = None) -> Tensor:
     return Invert(x, name=name)
 
 
+@dispatch.elementwise("x", "y")
 def _and_operator(x: Any, y: Any) -> Tensor:
     x, y = arithmetic.operands(x, y)
     return comparison.LogicalAnd(x, y) if x.dtype.is_bool else BitwiseAnd(x, y)
 
 
+@dispatch.elementwise("x", "y")
 def _or_operator(x: Any, y: Any) -> Tensor:
     x, y = arithmetic.operands(x, y)
     return comparison.LogicalOr(x, y) if x.dtype.is_bool else BitwiseOr(x, y)
 
 
+@dispatch.elementwise("x", "y")
 def _xor_operator(x: Any, y: Any) -> Tensor:
     x, y = arithmetic.operands(x, y)
     return comparison.logical_xor(x, y) if x.dtype.is_bool else BitwiseXor(x, y)
 
 
+@dispatch.elementwise()
 def _invert_operator(x: Any) -> Tensor:
     x = convert_to_tensor(x)
     return comparison.LogicalNot(x) if x.dtype.is_bool else Invert(x)

@@ -326,6 +326,7 @@ def reduce_euclidean_norm(
     return _reduce(EuclideanNorm, input_tensor, axis, keepdims, name)
 
 
+@dispatch.overloadable
 def reduce_logsumexp(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:

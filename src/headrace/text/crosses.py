@@ -35,7 +35,9 @@ def _combinations(inputs: Sequence[Any], encode: Any) -> tuple[list[Tensor], par
     first, *others = features = list(map(_as_rows, inputs))
     counts = first.row_lengths()
     for x in others:
-        partition.require(row_count(x) == row_count(first), "The inputs of a cross differ in their batch size.")
+        partition.require(
+            row_count(x) == row_count(first), "The inputs of a cross differ in their batch size."
+        )
         counts *= x.row_lengths()
     level = partition.of_lengths(counts)
     ids = level.value_rowids()
@@ -63,7 +65,9 @@ def _mixed(bits: Tensor) -> Tensor:
 
 def _chained(state: Any, item: Tensor) -> Tensor:
     """FingerprintCat64, by which TensorFlow joins two fingerprints."""
-    state = bitwise.bitwise_xor(bitwise.bitwise_xor(_mixed(item * _MULTIPLIER) * _MULTIPLIER, _MULTIPLIER), state)
+    state = bitwise.bitwise_xor(
+        bitwise.bitwise_xor(_mixed(item * _MULTIPLIER) * _MULTIPLIER, _MULTIPLIER), state
+    )
     return _mixed(_mixed(state * _MULTIPLIER) * _MULTIPLIER)
 
 
@@ -96,7 +100,9 @@ def _sparse_first(inputs: Sequence[Any]) -> Sequence[Any]:
     return sorted(inputs, key=lambda x: not isinstance(x, SparseTensor))
 
 
-def sparse_cross(inputs: Sequence[Any], name: str | None = None, separator: str | None = None) -> SparseTensor:
+def sparse_cross(
+    inputs: Sequence[Any], name: str | None = None, separator: str | None = None
+) -> SparseTensor:
     """Each combination of the values in a row of the inputs, as "a_X_b". Sparse inputs come first."""
     return _joined(_sparse_first(inputs), "_X_" if separator is None else separator, name).to_sparse()
 

@@ -30,6 +30,8 @@ from headrace.ops.sparse.structure import (
 )
 from headrace.ops.sparse.structure import slice_ as slice
 from headrace.ops.sparse.tensor import SparseTensor
+from headrace.text.crosses import sparse_cross as cross
+from headrace.text.crosses import sparse_cross_hashed as cross_hashed
 from headrace.tf._lazy import lazy_getattr as _lazy_getattr
 
 __getattr__ = _lazy_getattr(__name__)

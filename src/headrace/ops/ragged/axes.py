@@ -113,7 +113,6 @@ def _join(values: list[Any], axis: int, stacking: bool) -> Any:
         return first.with_values(_join([x.values for x in values], axis - 1, stacking))
     nrows, dtype = row_count(first), first.row_splits.dtype
     for other in values[1:]:
-        first.shape[:1].assert_is_compatible_with(other.shape[:1])
         require(nrows == row_count(other), "The tensors to join must have equally many rows.")
     in_turn = count_up(nrows)[:, None] + count_up(count) * as_index(nrows, dtypes.int64)
     woven = rows.take_rows(rows.concat_rows(values), shapes.reshape(in_turn, [-1]))

@@ -12,7 +12,7 @@ from headrace.ops import casts, gather
 from headrace.ops.extents import as_index
 from headrace.ops.ragged import indexing, partition, rows
 from headrace.ops.ragged.partition import RowPartition, count_up, require
-from headrace.ops.ragged.tensor import assemble, flat_of, is_ragged, partitions_of, row_count
+from headrace.ops.ragged.tensor import as_values, assemble, flat_of, is_ragged, partitions_of, row_count
 
 _MISMATCH = "These ragged shapes cannot be broadcast together. Along one axis, their lengths are"
 
@@ -36,6 +36,8 @@ def map_flat_values(op: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
             f"`op` must keep the first size of the flat values, of shape {first.flat_values.shape}, but its "
             f"result has shape {result.shape}."
         )
+    result = as_values(result)
+    require(row_count(result) == row_count(first.flat_values), "`op` must keep the number of flat values.")
     return first.with_flat_values(result)
 
 

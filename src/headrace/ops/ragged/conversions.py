@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from headrace.core import dtypes
+from headrace.core import dtypes, errors
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import DType
 from headrace.core.shape import TensorShape
@@ -69,7 +69,8 @@ def _wanted_sizes(shape: Any, rank: int) -> list[Any]:
     elif shape is None or (isinstance(shape, TensorShape) and shape.rank is None):
         return [None] * rank
     if len(shape) != rank:
-        raise ValueError(f"`shape` must have a size for each of the {rank} axes, but is {shape}.")
+        problem = f"to_tensor: `shape` must have a size for each of the {rank} axes, but is {shape}."
+        raise errors.InvalidArgumentError(None, None, problem)
     return [None if static_int(size) == -1 else size for size in shape]
 
 

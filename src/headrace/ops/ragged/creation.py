@@ -59,7 +59,7 @@ def constant(
             raise ValueError(f"The scalar {pylist!r} has no axes for `ragged_rank` or `inner_shape`.")
         return convert.constant(pylist, dtype, name=name)
     if ragged_rank is None:
-        ragged_rank = max(len(lengths) - 1 - len(inner_shape or ()), 0 if scalars else 1)
+        ragged_rank = max(len(lengths) - 1 - len(inner_shape or ()), 0)
     if scalars and ragged_rank >= len(lengths):
         raise ValueError(f"Lists nested {len(lengths)} deep cannot have a `ragged_rank` of {ragged_rank}.")
     lengths += [[]] * (ragged_rank + 1 - len(lengths))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from headrace.core import dtypes
+from headrace.core import dtypes, errors
 from headrace.core.convert import convert_to_tensor
 from headrace.core.tensor import Tensor
 from headrace.ops import arithmetic, casts, creation, reductions, segments, shapes, sorting
@@ -32,7 +32,8 @@ def getitem(x: RaggedTensor, index: Any) -> Any:
     keys = list(index) if isinstance(index, list | tuple) else [index]
     used = sum(key is not None and key is not Ellipsis for key in keys)
     if used > (x.shape.rank or used):
-        raise IndexError(f"{used} indices are too many for a RaggedTensor of shape {x.shape}.")
+        problem = f"{used} indices are too many for a RaggedTensor of shape {x.shape}."
+        raise errors.InvalidArgumentError(None, None, problem)
     dots = [position for position, key in enumerate(keys) if key is Ellipsis]
     if len(dots) > 1:
         raise IndexError("A subscript can hold only one `...`.")
@@ -158,8 +159,10 @@ def gather(params: Any, indices: Any, axis: Any, batch_dims: int = 0) -> Any:
             return indices.with_flat_values(dense.gather(params, indices.flat_values))
         if rank == 0:
             return rows.take_rows(params, indices[None]).values
+        levels = partitions_of(indices)
         indices = rows.with_ragged_rank(indices, rank - 1, params.row_splits.dtype)
-        return assemble(rows.take_rows(params, flat_of(indices)), partitions_of(indices))
+        levels += tuple(RowPartition(each.row_splits()) for each in partitions_of(indices)[len(levels) :])
+        return assemble(rows.take_rows(params, flat_of(indices)), levels)
     params = rows.with_ragged_rank(params, 1, rows.splits_dtype(params, indices))
     if batch_dims > 1:
         indices = rows.with_ragged_rank(indices, 1)

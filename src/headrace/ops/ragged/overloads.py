@@ -10,12 +10,13 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from headrace.core import dtypes, nest
+from headrace.core import dtypes, errors, nest
 from headrace.core.dtypes import as_dtype
 from headrace.core.op import Op
 from headrace.ops import (
     activations,
     arithmetic,
+    comparison,
     counting,
     creation,
     dropout,
@@ -76,6 +77,20 @@ def _call_elementwise(function: Any, args: tuple[Any, ...], kwargs: dict[str, An
 
 def _elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *operands, **kwargs: broadcasting.map_elementwise(function, operands)
+
+
+def _comparison(op: Op, if_unlike: bool) -> Callable[..., Any]:
+    def compare(x: Any, y: Any, incompatible_shape_error: bool) -> Any:
+        try:
+            flat, levels = broadcasting.broadcast([x, y])
+        except errors.InvalidArgumentError:
+            if incompatible_shape_error:
+                raise
+            return if_unlike
+        result = op(*flat, incompatible_shape_error=incompatible_shape_error)
+        return if_unlike if result.ndim == 0 else assemble(result, levels)
+
+    return compare
 
 
 def _by_segment(op: Op) -> Callable[..., Any]:
@@ -187,6 +202,8 @@ _OVERLOADS: dict[Any, Callable[..., Any]] = {
     arithmetic.truediv: _elementwise(arithmetic.truediv),
     arithmetic.AddN: _elementwise(arithmetic.AddN),
     unary.abs: _elementwise(unary.abs),
+    comparison.Equal: _comparison(comparison.Equal, if_unlike=False),
+    comparison.NotEqual: _comparison(comparison.NotEqual, if_unlike=True),
     shapes.shape: _shape,
     shapes.size: _size,
     shapes.rank: _rank,
@@ -211,6 +228,7 @@ _OVERLOADS: dict[Any, Callable[..., Any]] = {
     dense.All: _reduction(reductions.reduce_all),
     dense.AnyOp: _reduction(reductions.reduce_any),
     dense.Mean: _reduction(reductions.reduce_mean),
+    dense.reduce_logsumexp: reductions.reduce_logsumexp,
     dense.reduce_variance: reductions.reduce_variance,
     segments.UnsortedSegmentSum: _by_segment(segments.UnsortedSegmentSum),
     segments.UnsortedSegmentProd: _by_segment(segments.UnsortedSegmentProd),

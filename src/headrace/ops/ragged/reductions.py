@@ -10,6 +10,7 @@ from headrace.core.tensor import Tensor
 from headrace.ops import arithmetic, casts, creation, gather, scans, segments, shapes, unary
 from headrace.ops import reductions as dense
 from headrace.ops.extents import as_index
+from headrace.ops.matmul import matmul as dense_matmul
 from headrace.ops.ragged import axes, conversions, indexing, partition, rows
 from headrace.ops.ragged.tensor import as_tensor_or_ragged, assemble, is_ragged, positive_axis, row_count
 
@@ -125,6 +126,18 @@ def log_softmax(logits: Any, axis: Any = None, name: str | None = None) -> Any:
     return shifted - unary.log(reduce_sum(unary.exp(shifted), axis, keepdims=True))
 
 
+def reduce_logsumexp(input_tensor: Any, axis: Any = None, keepdims: bool = False, name: Any = None) -> Any:
+    """`log(sum(exp(x)))`, which does not overflow."""
+    return reduce_with(_segment_logsumexp, dense.reduce_logsumexp, input_tensor, axis, keepdims)
+
+
+def _segment_logsumexp(data: Tensor, ids: Tensor, count: Any) -> Tensor:
+    peaks = segments.unsorted_segment_max(shapes.stop_gradient(data), ids, count)
+    peaks = gather.where(unary.is_finite(peaks), peaks, 0.0)
+    powers = unary.exp(data - gather.gather(peaks, ids))
+    return unary.log(segments.unsorted_segment_sum(powers, ids, count)) + peaks
+
+
 def cumsum(x: Any, axis: Any, exclusive: bool, reverse: bool) -> Any:
     """Running sums along an axis. Rows are padded first, so that one row's sum never reaches the next."""
     axis = positive_axis(axis, x.shape.rank)
@@ -138,8 +151,6 @@ def cumsum(x: Any, axis: Any, exclusive: bool, reverse: bool) -> Any:
 
 def matmul(a: Any, b: Any, **options: Any) -> Any:
     """`tf.matmul`. Matrices may differ in size from one to the next, but each must be rectangular."""
-    from headrace.ops.matmul import matmul as dense_matmul
-
     a, b = rows.as_operands([a, b])
     rank, flips = (
         rows.rank_of(a),
@@ -168,7 +179,9 @@ def matmul(a: Any, b: Any, **options: Any) -> Any:
     left = a.to_tensor(shape=[None, common, None] if flips[0] else [None, None, common])
     right = b.to_tensor(shape=[None, None, common] if flips[1] else [None, common, None])
     product = dense_matmul(left, right, **options)
-    is_ragged_across = flips[1] or is_ragged(b.values)
+    is_ragged_across = b.shape[1 if flips[1] else 2] is None
+    if not is_ragged_across and a.shape[2 if flips[0] else 1] is not None:
+        return rows.with_ragged_rank(product, 1, rows.splits_dtype(a, b))
     lengths = [height, gather.gather(width, partition.of_lengths(height).value_rowids())]
     return conversions.from_tensor(product, lengths[: 1 + is_ragged_across], None, 1, rows.splits_dtype(a, b))
 

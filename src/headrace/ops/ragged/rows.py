@@ -62,9 +62,13 @@ def alike(tensors: Sequence[Any], ragged_rank: int = 0) -> list[Any]:
 
 
 def as_operands(values: Sequence[Any]) -> list[Any]:
-    """Dense or ragged tensors. Plain values take the dtype of the first that is already a tensor."""
-    hint = next((value.dtype for value in values if hasattr(value, "__tf_tensor__")), None)
-    return [as_tensor_or_ragged(value, hint) for value in values]
+    """Dense or ragged tensors. Plain numbers take the dtype of the first tensor of numbers."""
+    hint = next((x.dtype for x in values if hasattr(x, "__tf_tensor__") and x.dtype != dtypes.bool_), None)
+    natural = map(as_tensor_or_ragged, values)
+    return [
+        x if x.dtype.is_bool or hasattr(value, "__tf_tensor__") else as_tensor_or_ragged(value, hint)
+        for value, x in zip(values, natural)
+    ]
 
 
 def runs(starts: Tensor, rows: RowPartition, step: Any = None) -> Tensor:

@@ -8,12 +8,21 @@ from typing import Any
 from headrace.core import dtypes
 from headrace.core.dtypes import as_dtype
 from headrace.core.tensor import Tensor
-from headrace.ops import casts, counting, reductions, shapes, unary
+from headrace.ops import casts, counting, reductions, shapes, special, unary
 from headrace.ops.sparse import counts
 from headrace.ops.sparse.tensor import SparseTensor
 
 # These map 0 to 0, so they need only look at the stored values.
-_KEEP_ZEROS = {unary.abs, unary.Neg, unary.Sign, unary.Square, unary.Sqrt, unary.Erf, unary.Tanh}
+_KEEP_ZEROS = {
+    unary.abs,
+    unary.Neg,
+    unary.Sign,
+    unary.Square,
+    unary.Sqrt,
+    unary.Erf,
+    unary.Tanh,
+    special.BesselI1e,
+}
 
 
 def call(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -100,8 +100,6 @@ def reshape(sp_input: SparseTensor, shape: Any, name: str | None = None) -> Spar
         others = reductions.reduce_prod(gather.where(wanted == -1, _int64(1), wanted))
         wanted = gather.where(wanted == -1, size // arithmetic.maximum(others, 1), wanted)
     fits = (reductions.reduce_prod(wanted) == size) & reductions.reduce_all(wanted >= 0)
-    if static_value(fits) is not None and not static_value(fits):
-        raise ValueError(f"A SparseTensor of shape {x.shape} cannot be given the shape {shape}.")
     require(fits, "Cannot reshape a SparseTensor from", x.dense_shape, "to", wanted)
     strides, limits = (arithmetic.maximum(each, 1) for each in (ordering.strides_of(wanted), wanted))
     indices = arithmetic.floormod(ordering.flat_positions(x)[:, None] // strides, limits, name)
