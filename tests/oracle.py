@@ -208,6 +208,7 @@ def tensorflow_python():
     # The base interpreter, so that nothing of this environment (and so of headrace) is visible.
     isolated = ["--isolated", "--no-project", "--python", sys._base_executable]
     packages = ["--with", f"tensorflow-cpu=={TENSORFLOW_VERSION}", "--with", "keras>=3.16,<3.17"]
+    packages += ["--with", "tensorboard==2.22.0"]  # tf.summary needs it there, and it reads our event files.
     packages += ["--with", "numpy==2.4.6"]  # TensorFlow fails to import with the newest NumPy.
     return [uv, "run", "--quiet", *isolated, *packages, "python"]
 

@@ -41,7 +41,8 @@ def _field_pattern(delimiter: bytes, use_quotes: bool) -> re.Pattern[bytes]:
 
 def _split_record(record: bytes, delimiter: bytes, use_quotes: bool) -> list[bytes]:
     record = record.removeprefix(_BYTE_ORDER_MARK).strip(b"\r\n")
-    pattern, fields, position = _field_pattern(delimiter, use_quotes), [], 0
+    pattern, position = _field_pattern(delimiter, use_quotes), 0
+    fields: list[bytes] = []
     while position < len(record):
         match = pattern.match(record, position)
         if match is None:

@@ -25,14 +25,14 @@ _RAW: dict[str, Any] = {
     "attrs": {"out_type": REQUIRED, "little_endian": True},
     "out_type": dtypes.NUMERIC | dtypes.BOOL,
 }
-_STORABLE = dtypes.ANY - {dtypes.resource, dtypes.variant}
+STORABLE = dtypes.ANY - {dtypes.resource, dtypes.variant}
 DecodeRaw = host_op("DecodeRaw(bytes: string) -> output: out_type", **_RAW)
 DecodePaddedRaw = host_op(
     "DecodePaddedRaw(input_bytes: string, fixed_length: int32) -> output: out_type", **_RAW
 )
-SerializeTensor = host_op("SerializeTensor(tensor: T) -> serialized: string", T=_STORABLE)
+SerializeTensor = host_op("SerializeTensor(tensor: T) -> serialized: string", T=STORABLE)
 ParseTensor = host_op(
-    "ParseTensor(serialized: string) -> output: out_type", attrs={"out_type": REQUIRED}, out_type=_STORABLE
+    "ParseTensor(serialized: string) -> output: out_type", attrs={"out_type": REQUIRED}, out_type=STORABLE
 )
 EncodeBase64 = elementwise("EncodeBase64(input: string) -> output: string", attrs={"pad": False})
 DecodeBase64 = elementwise("DecodeBase64(input: string) -> output: string")
@@ -80,7 +80,8 @@ def _padded_kernel(strings: Array, fixed_length: Array, out_type: DType, little_
 
 
 @SerializeTensor.kernel
-def _serialize_kernel(array: Array) -> bytes:
+def serialize_array(array: Array) -> bytes:
+    """An array as a serialized `TensorProto`."""
     return tensors.to_proto(array, as_dtype(array.dtype)).SerializeToString()
 
 
@@ -89,20 +90,23 @@ def _parse_shape(serialized: Tensor, out_type: DType) -> None:
     require_scalar(serialized, "serialized")
 
 
-@ParseTensor.kernel
-def _parse_kernel(serialized: Array, out_type: DType) -> Array:
+def parse_array(serialized: bytes, out_type: DType) -> Array:
+    """The array in a serialized `TensorProto`."""
     from google.protobuf.message import DecodeError
 
     from headrace.wire import protos
 
     try:
-        proto = protos.TensorProto.FromString(serialized.item())
+        proto = protos.TensorProto.FromString(serialized)
         held = as_dtype(proto.dtype)
     except (DecodeError, TypeError):
-        raise Invalid(f"{shown(serialized.item())} is not a serialized tensor.") from None
+        raise Invalid(f"{shown(serialized)} is not a serialized tensor.") from None
     if held is not out_type:
         raise Invalid(f"the serialized tensor is {held.name}, but `out_type` is {out_type.name}.")
     return tensors.make_ndarray(proto)
+
+
+ParseTensor.kernel(lambda serialized, out_type: parse_array(serialized.item(), out_type))
 
 
 @EncodeBase64.kernel
@@ -154,7 +158,7 @@ def decode_raw(
     name: str | None = None,
 ) -> Tensor:
     """The bytes of each string as numbers along a new last axis, cut or padded to `fixed_length` bytes."""
-    options = {"out_type": as_dtype(out_type), "little_endian": little_endian, "name": name}
+    options: dict[str, Any] = {"out_type": as_dtype(out_type), "little_endian": little_endian, "name": name}
     if fixed_length is None:
         return DecodeRaw(input_bytes, **options)
     return DecodePaddedRaw(input_bytes, fixed_length, **options)

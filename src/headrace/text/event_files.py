@@ -30,7 +30,7 @@ _file_numbers = itertools.count()
 
 
 class EventFile:
-    """The object inside a writer's handle. Each event is flushed, so a crash or a fork loses or doubles none."""
+    """The object inside a writer's handle. Events are flushed at once, so that a crash loses none."""
 
     def __init__(self, folder: str, suffix: str) -> None:
         files.makedirs(folder)

@@ -40,7 +40,8 @@ ParseExampleV2 = _ParsingOp(
         serialized: string, names: string, sparse_keys: string, dense_keys: string, ragged_keys: string,
         dense_defaults: Tdense[]
     ) -> sparse_indices: int64[], sparse_values: sparse_types[], sparse_shapes: int64[],
-        dense_values: Tdense[], ragged_values: ragged_value_types[], ragged_row_splits: ragged_split_types[]""",
+        dense_values: Tdense[], ragged_values: ragged_value_types[],
+        ragged_row_splits: ragged_split_types[]""",
     dict.fromkeys(
         ["num_sparse", "sparse_types", "ragged_value_types", "ragged_split_types", "dense_shapes"], REQUIRED
     ),
@@ -210,8 +211,8 @@ def _dense(batch: _Batch, column: Column, shape: Any, default: Array) -> Array:
         )
     if not default.size:
         raise Invalid(
-            f"Feature: {key.decode()} is required but could not be found in {batch.describe(present.argmin())}. "
-            "Check its spelling, or give it a default_value."
+            f"Feature: {key.decode()} is required but could not be found in "
+            f"{batch.describe(present.argmin())}. Check its spelling, or give it a default_value."
         )
     dense = np.empty((len(counts), *shape), values.dtype)
     dense[...] = default
@@ -271,7 +272,7 @@ def _context_shapes(
     _require_parsable([*sparse_types, *(default.dtype for default in defaults), *ragged_types])
     for default, shape in zip(defaults, dense_shapes, strict=True):
         given = default._shape
-        if is_static(given) and is_static(shape) and math.prod(given) and given != shape:
+        if is_static(given) and is_static(shape) and 0 not in given and given != shape:
             raise Invalid(f"a feature of shape {list(shape)} has a default of shape {list(given)}.")
     dense = [_with_batch(batch, shape) for shape in dense_shapes]
     ragged = _by_part([[(None,), _splits_shape(batch)]] * len(ragged_types))

@@ -112,7 +112,7 @@ def index_keys(feature: SparseFeature) -> list[str]:
 
 def build_sparse(feature: SparseFeature, lists: Mapping[str, SparseTensor]) -> SparseTensor:
     """A sparse feature, from the parsed lists that it names."""
-    from headrace.ops.sparse.structure import reorder
+    from headrace.ops.sparse.ordering import reorder
 
     values = lists[feature.value_key]
     coordinates = [shapes.expand_dims(lists[key].values, 1) for key in index_keys(feature)]
@@ -139,6 +139,7 @@ def _divide(values: Any, partition: Any, given: Any, depth: int, feature: Ragged
         inner = _divide(values.values, partition, None if given is None else given.values, depth - 1, feature)
         return values.with_values(inner)
     dtype = feature.row_splits_dtype
+    rows: Any
     if given is None:
         length, flat = partition.length, values.values if depth else values
         if is_ragged(flat):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from typing import Any
 
 import numpy as np
@@ -83,6 +84,9 @@ def _as_string_kernel(values: Array, fill: str, **options: Any) -> Array:
         return each(lambda value: b"true" if value else b"false", values)
     if dtype.is_complex:
         return each(lambda value: b"(%s,%s)" % (template % value.real, template % value.imag), values)
+    if dtype.is_floating and encoded(fill) == b"0":  # C pads infinity and NaN with spaces
+        spaced = template.replace(b"%0", b"%", 1)
+        return each(lambda value: (template if math.isfinite(value) else spaced) % value, values)
     return each(template.__mod__, values)
 
 

@@ -135,7 +135,7 @@ def regex_full_match(input: Any, pattern: Any, name: str | None = None) -> Tenso
 def regex_replace(
     input: Any, pattern: Any, rewrite: Any, replace_global: bool = True, name: str | None = None
 ) -> Tensor:
-    """Each string with all matches, or the first, replaced by `rewrite`, in which `\\1` is the first group."""
+    """Each string with all matches, or the first, replaced by `rewrite`. There `\\1` is a group."""
     if isinstance(pattern, str | bytes) and isinstance(rewrite, str | bytes):
         return StaticRegexReplace(
             input, pattern=pattern, rewrite=rewrite, replace_global=replace_global, name=name

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.compiler.cpu import jit, target
+from headrace.compiler.cpu import target
 from headrace.compiler.cpu.builder import BYTE, I32, I64, POINTER, Code, Slot, Val
 from headrace.compiler.cpu.point import Launch
 from headrace.core import dtypes
@@ -183,11 +183,13 @@ def _emit_decode(code: Code) -> None:
 def _emit(code: Code) -> Launch:
     _emit_locate(code)
     _emit_decode(code)
-    return Launch(0, 0.0, 0)
+    return Launch(0, 0)
 
 
 @functools.cache
-def _functions() -> tuple[Any, Any, jit.Library]:
+def _functions() -> tuple[Any, ...]:
+    from headrace.compiler.cpu import jit
+
     version = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
     library = jit.load(("examples", version), target.current_target(), _emit, ["locate", "decode"])
     locate = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 7)(library.addresses["locate"])

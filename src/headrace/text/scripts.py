@@ -41,7 +41,6 @@ _NUMBERS = """
 _UNKNOWN, _INVALID = 103, -1
 
 UnicodeScript = elementwise("UnicodeScript(input: int32) -> output: int32")
-UnicodeScript.kernel(lambda codes: each(_script, codes, np.int32))
 
 
 @functools.cache
@@ -56,6 +55,9 @@ def _script(code: int) -> int:
         return _INVALID
     character = chr(code).encode(errors="ignore")
     return next((number for pattern, number in _scripts() if pattern.match(character)), _UNKNOWN)
+
+
+UnicodeScript.kernel(lambda codes: each(_script, codes, np.int32))
 
 
 @takes_ragged()

@@ -64,7 +64,7 @@ def _sparse(rows: list[list[bytes]]) -> list[Any]:
 @StringSplitV2.kernel
 def _split_kernel(strings: Array, sep: Array, maxsplit: int) -> list[Any]:
     separator = sep.item() or None
-    return _sparse([string.split(separator, maxsplit or -1) for string in items(strings)])
+    return _sparse([string.split(separator, maxsplit) if maxsplit else [string] for string in items(strings)])
 
 
 @StringSplit.kernel
@@ -189,16 +189,16 @@ def ngrams(
         "pad_width": 0 if pad_values is None else padding_width or -1,
         "preserve_short_sequences": preserve_short_sequences,
     }
-    return reduce_rows(
-        data,
-        lambda values, splits: RaggedTensor.from_row_splits(
-            *StringNGrams(values, splits, name=name, **attrs), validate=False
-        ),
-    )
+
+    def of_rows(values: Tensor, splits: Tensor) -> RaggedTensor:
+        grams, gram_splits = StringNGrams(values, splits, name=name, **attrs)
+        return RaggedTensor.from_row_splits(grams, gram_splits, validate=False)
+
+    return reduce_rows(data, of_rows)
 
 
 def reduce_rows(data: Any, function: Callable[[Tensor, Tensor], Any]) -> Any:
-    """Replace each innermost row of a dense or ragged tensor by what `function(values, splits)` has for it."""
+    """Replace the innermost rows of a dense or ragged tensor by `function(values, splits)`."""
     data = as_tensor_or_ragged(data)
     if not data.shape.rank:
         raise ValueError(f"The input needs a known rank of 1 or more, but has the shape {data.shape}.")

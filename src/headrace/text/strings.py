@@ -11,7 +11,7 @@ import numpy as np
 from headrace.core import dtypes
 from headrace.core.convert import convert_to_tensor, is_tensor
 from headrace.core.dispatch import elementwise as takes_ragged
-from headrace.core.errors import Invalid
+from headrace.core.errors import Invalid, OutOfRangeError
 from headrace.core.shape import Shape, TensorShape, compatible, merge
 from headrace.core.static import normalize_axis, require_rank, require_value, static_value
 from headrace.core.tensor import Array, Tensor
@@ -42,9 +42,11 @@ StringJoin = host_op("StringJoin(inputs: string[]) -> output: string", attrs={"s
 ReduceJoin = host_op(
     "ReduceJoin(inputs: string, reduction_indices: int32) -> output: string",
     attrs={"keep_dims": False, "separator": ""},
+    kernel_validates=True,
 )
 UnsortedSegmentJoin = host_op(
-    "UnsortedSegmentJoin(inputs: string, segment_ids: Tindices, num_segments: Tnumsegments) -> output: string",
+    "UnsortedSegmentJoin(inputs: string, segment_ids: Tindices, num_segments: Tnumsegments)"
+    " -> output: string",
     attrs={"separator": ""},
     Tindices=dtypes.INDEX,
     Tnumsegments=dtypes.INDEX,
@@ -164,6 +166,8 @@ def _reduce_join_shape(strings: Tensor, axes: Tensor, keep_dims: bool, separator
 
 @ReduceJoin.kernel
 def _reduce_join_kernel(strings: Array, axes: Array, keep_dims: bool, separator: str) -> Array:
+    if ((axes < -strings.ndim) | (axes >= strings.ndim)).any():
+        raise ReduceJoin.failure(OutOfRangeError, f"axis {axes} is out of range for rank {strings.ndim}.", ())
     joined = _joined_axes(axes, strings.ndim)
     shape = _reduced(strings.shape, joined, keep_dims)
     # The first axis that is named is joined first, so it varies fastest.
@@ -210,7 +214,8 @@ def _ragged_text_kernel(values: Array, *splits: Array, summarize: int) -> bytes:
         if not isinstance(value, list):
             return f"{value:f}" if isinstance(value, float) else str(value).lower()
         if 0 <= 2 * summarize < len(value):
-            return f"[{', '.join([*map(text, value[:summarize]), '...', *map(text, value[len(value) - summarize :])])}]"
+            head, tail = map(text, value[:summarize]), map(text, value[len(value) - summarize :])
+            return f"[{', '.join([*head, '...', *tail])}]"
         return f"[{', '.join(map(text, value))}]"
 
     rows = values.tolist()

@@ -29,7 +29,7 @@ _state = _State()
 
 
 class _Setting:
-    """Sets fields of this thread's state for a block. Unlike a generator, it may be entered and never left."""
+    """Sets fields of this thread's state for a block. It may be entered and never left."""
 
     def __init__(self, result: Any = None, **fields: Any) -> None:
         self._result, self._fields = result, fields
@@ -152,11 +152,11 @@ def should_record_summaries() -> Tensor:
     return convert_to_tensor(_is_recording())
 
 
-def _record(step: Any, write: Callable[[Tensor, Tensor], Any]) -> Tensor:
+def record(step: Any, write: Callable[[Tensor, Tensor], Any]) -> Tensor:
     """Call `write(handle, step)` if summaries are being recorded, and say whether they are."""
     step = _state.step if step is None else step
 
-    def record() -> Tensor:
+    def run() -> Tensor:
         if step is None:
             raise ValueError("No step set. Pass `step`, or use tf.summary.experimental.set_step.")
         assert _state.writer is not None
@@ -166,16 +166,16 @@ def _record(step: Any, write: Callable[[Tensor, Tensor], Any]) -> Tensor:
 
     recording = _is_recording()
     if isinstance(recording, SymbolicTensor):
-        return control_flow.cond(recording, record, lambda: constant(False))
-    return record() if recording else constant(False)
+        return control_flow.cond(recording, run, lambda: constant(False))
+    return run() if recording else constant(False)
 
 
 def write(tag: Any, tensor: Any, step: Any = None, metadata: Any = None, name: str | None = None) -> Tensor:
-    """Record any tensor, or what a function gives if it is needed. `metadata` is a `SummaryMetadata` or its bytes."""
+    """Record any tensor, or a function's result. `metadata` is a `SummaryMetadata` or its bytes."""
     if hasattr(metadata, "SerializeToString"):
         metadata = metadata.SerializeToString()
     metadata = b"" if metadata is None else metadata
-    return _record(
+    return record(
         step,
         lambda handle, at: WriteSummary(
             handle, at, tensor() if callable(tensor) else tensor, tag, metadata, name=name
@@ -185,7 +185,7 @@ def write(tag: Any, tensor: Any, step: Any = None, metadata: Any = None, name: s
 
 def write_raw_pb(tensor: Any, step: Any = None, name: str | None = None) -> Tensor:
     """Record serialized `Summary` messages."""
-    return _record(step, lambda handle, at: WriteRawProtoSummary(handle, at, tensor, name=name))
+    return record(step, lambda handle, at: WriteRawProtoSummary(handle, at, tensor, name=name))
 
 
 @contextlib.contextmanager

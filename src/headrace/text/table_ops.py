@@ -57,7 +57,7 @@ class Table:
         if self.is_static and len(entries) < len(pairs):
             for key, value in pairs:
                 if entries[key] is not value and entries[key] != value:
-                    message = f"The table is given different values for the key {key!r}: {value!r} and {entries[key]!r}."
+                    message = f"The key {key!r} has different values: {value!r} and {entries[key]!r}."
                     raise errors.FailedPreconditionError(None, None, message)
         if self.is_static and self.is_initialized and entries != self.entries:
             raise errors.FailedPreconditionError(

@@ -68,7 +68,7 @@ class KeyValueTensorInitializer(TableInitializer):
 
 
 class TextFileInitializer(TableInitializer):
-    """Fills a table from a text file, with an entry for each line. An index is a column or a `TextFileIndex`."""
+    """Fills a table with an entry for each line of a file. An index is a column or a `TextFileIndex`."""
 
     def __init__(
         self,
@@ -100,7 +100,7 @@ class TextFileInitializer(TableInitializer):
                     f"A whole line is a string or an integer, but `{side}_dtype` is {dtype.name}."
                 )
         self._filename = path_operand(filename)
-        self._options = {
+        self._options: dict[str, Any] = {
             "key_index": key_index,
             "value_index": value_index,
             "vocab_size": -1 if vocab_size is None else vocab_size,
@@ -160,7 +160,7 @@ class HashTable(LookupTable):
     def __init__(self, key_dtype: Any, value_dtype: Any, default_value: Any, name: str) -> None:
         super().__init__(key_dtype, value_dtype, name)
         if self.key_dtype not in table_ops.KEYS or self.value_dtype not in table_ops.VALUES:
-            message = f"No table maps {self.key_dtype.name} to {self.value_dtype.name}. Keys are integers or strings."
+            message = f"No table maps {self.key_dtype.name} to {self.value_dtype.name}. Cast them first."
             raise NotFoundError(None, None, message)
         self._default_value = initial_tensor(default_value, self.value_dtype)
         self._value_shape = self._default_value._shape
@@ -246,9 +246,7 @@ class StaticVocabularyTable(LookupTable):
         if initializer:
             types = initializer.key_dtype, initializer.value_dtype
             if types != (dtypes.int64 if key_dtype.is_integer else dtypes.string, dtypes.int64):
-                raise TypeError(
-                    f"The initializer must map int64 or string keys like {key_dtype.name} to int64, not {types}."
-                )
+                raise TypeError(f"The initializer must map int64 or string keys to int64, not {types}.")
             self._table = StaticHashTable(initializer, -1)
             self._track_trackable(self._table, "_table")
         super().__init__(key_dtype, dtypes.int64, name or ("hash_table" if initializer else "hash_bucket"))
@@ -347,7 +345,7 @@ class DenseHashTable(MutableHashTable):
     def _as_keys(self, keys: Any) -> Tensor:
         keys = super()._as_keys(keys)
         is_free = reductions.reduce_all(comparison.not_equal(shapes.expand_dims(keys, -1), self._reserved))
-        assertions.Assert(is_free, ["The table's empty_key and deleted_key cannot be used as keys."])
+        assertions.assert_true(is_free, ["The table's empty_key and deleted_key cannot be used as keys."])
         return keys
 
     def lookup(self, keys: Any, name: str | None = None) -> Tensor:  # type: ignore[override]

@@ -34,7 +34,8 @@ _DECODING = {"input_encoding": REQUIRED, **_ERRORS, "replace_control_characters"
 _DECODES: dict[str, Any] = {"attrs": _DECODING | {"Tsplits": dtypes.int64}, "Tsplits": dtypes.INDEX}
 UnicodeDecode = host_op("UnicodeDecode(input: string) -> row_splits: Tsplits, char_values: int32", **_DECODES)
 UnicodeDecodeWithOffsets = host_op(
-    "UnicodeDecodeWithOffsets(input: string) -> row_splits: Tsplits, char_values: int32, char_to_byte_starts: int64",
+    "UnicodeDecodeWithOffsets(input: string)"
+    " -> row_splits: Tsplits, char_values: int32, char_to_byte_starts: int64",
     **_DECODES,
 )
 UnicodeEncode = host_op(

@@ -193,7 +193,7 @@ def _literally(character: str) -> str:
 
 
 def glob(pattern: Any) -> list[str]:
-    """The paths that match a pattern of `*`, `?` and `[...]`, sorted; or those of each of several patterns."""
+    """The sorted paths that match a pattern of `*`, `?` and `[...]`, or each of several patterns."""
     if not isinstance(pattern, str | bytes | os.PathLike):
         return [path for each in pattern for path in glob(each)]
     pattern = as_path(pattern)

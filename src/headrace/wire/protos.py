@@ -63,6 +63,11 @@ define(
         """,
         "SessionLog": "status=1:SessionLog.SessionStatus checkpoint_path=2:string msg=3:string",
         "TaggedRunMetadata": "tag=1:string run_metadata=2:bytes",
+        # The parts of NodeDef, GraphDef and RunMetadata that TensorBoard needs to draw a graph.
+        "NodeOutline": "name=1:string op=2:string input=3:string[]",
+        "GraphOutline": "node=1:NodeOutline[]",
+        "FunctionOutline": "pre_optimization_graph=2:GraphOutline",
+        "RunOutline": "function_graphs=4:FunctionOutline[]",
         "SourceMetadata": "writer=1:string",
         "Event": """
             wall_time=1:double step=2:int64 what|file_version=3:string what|graph_def=4:bytes
@@ -71,7 +76,9 @@ define(
         """,
     },
     enums={
-        "DataClass": "DATA_CLASS_UNKNOWN=0 DATA_CLASS_SCALAR=1 DATA_CLASS_TENSOR=2 DATA_CLASS_BLOB_SEQUENCE=3",
+        "DataClass": """
+            DATA_CLASS_UNKNOWN=0 DATA_CLASS_SCALAR=1 DATA_CLASS_TENSOR=2 DATA_CLASS_BLOB_SEQUENCE=3
+        """,
         "SessionLog.SessionStatus": "STATUS_UNSPECIFIED=0 START=1 STOP=2 CHECKPOINT=3",
     },
 )
@@ -91,4 +98,6 @@ HistogramProto = message_class("HistogramProto")
 SummaryMetadata = message_class("SummaryMetadata")
 Summary = message_class("Summary")
 SessionLog = message_class("SessionLog")
+GraphOutline = message_class("GraphOutline")
+RunOutline = message_class("RunOutline")
 Event = message_class("Event")

@@ -70,7 +70,8 @@ def inflate(source: BinaryIO, compression: str, name: str) -> Iterator[bytes]:
                 with contextlib.suppress(zlib.error):
                     for position in range(len(data)):
                         yield before.decompress(data[position : position + 1])
-                message = f"{name} is damaged near byte {offset - len(data) + position}, or is not {compression} data"
+                place = offset - len(data) + position
+                message = f"{name} is damaged near byte {place}, or is not {compression} data"
                 raise errors.DataLossError(None, None, f"{message} ({error}).") from None
             data = inflater.unused_data
             if inflater.eof:

@@ -1,5 +1,18 @@
 """tf.io: files, records and their parsers."""
 
+from headrace.ops.image.codecs import (
+    decode_and_crop_jpeg,
+    decode_bmp,
+    decode_gif,
+    decode_image,
+    decode_jpeg,
+    decode_jxl,
+    decode_png,
+    decode_webp,
+    encode_jpeg,
+    encode_png,
+    extract_jpeg_shape,
+)
 from headrace.text.csv import decode_csv
 from headrace.text.encodings import (
     decode_base64,
@@ -24,6 +37,8 @@ from headrace.text.features import (
     VarLenFeature,
 )
 from headrace.text.file_ops import match_filenames_once, matching_files, read_file, write_file
+from headrace.text.sniffing import is_jpeg
+from headrace.text.sparse_encoding import deserialize_many_sparse, serialize_many_sparse, serialize_sparse
 from headrace.tf._lazy import lazy_getattr as _lazy_getattr
 from headrace.wire.records import TFRecordOptions, TFRecordWriter
 

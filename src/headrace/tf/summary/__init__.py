@@ -9,6 +9,7 @@ from headrace.text.summary import (
     should_record_summaries,
     write,
 )
+from headrace.text.summary_graphs import graph, trace_export, trace_off, trace_on
 from headrace.text.summary_kinds import audio, histogram, image, scalar, text
 from headrace.tf._lazy import lazy_getattr as _lazy_getattr
 
