@@ -100,3 +100,20 @@ def test_damaged_wav_files_raise():
     for contents in [eight_bit, no_channels, *(whole[:size] for size in range(len(whole)))]:
         with pytest.raises(tf.errors.InvalidArgumentError):
             tf.audio.decode_wav(contents)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex64])
+def test_large_matrices(dtype):
+    parts = np.random.default_rng(2).normal(size=(2, 2, 70, 64))
+    x = tf.constant((parts[0] + 1j * parts[1] if dtype is np.complex64 else parts[0]).astype(dtype))
+    gram = tf.matmul(x, x, adjoint_a=True) / 64 + tf.eye(64, dtype=dtype)
+    (s, u, v), (e, w), factor = tf.linalg.svd(x), tf.linalg.eigh(gram), tf.linalg.cholesky(gram)
+    for found, expected in [
+        (tf.matmul(*tf.linalg.qr(x)), x),
+        (tf.matmul(*tf.linalg.qr(x, full_matrices=True)), x),
+        (tf.matmul(u * tf.cast(s[:, None], dtype), v, adjoint_b=True), x),
+        (tf.matmul(w * e[:, None], w, adjoint_b=True), gram),
+        (tf.matmul(factor, factor, adjoint_b=True), gram),
+        (tf.matmul(factor, tf.linalg.solve(factor, gram, adjoint=True), adjoint_a=True), gram),
+    ]:
+        np.testing.assert_allclose(found, expected, atol=1e-4)

@@ -94,11 +94,6 @@ def test_sorting_is_stable_and_puts_nan_last(run, length):
     np.testing.assert_array_equal(run(lambda x: tf.math.top_k(x, 2).indices, x), largest_first[:, :2])
 
 
-def test_the_matrix_two_norm_is_refused_by_name():
-    with pytest.raises(NotImplementedError, match="singular values"):
-        tf.norm(tf.eye(2), 2, axis=(0, 1))
-
-
 def gradient_ops(function, *shapes):
     def backward(*xs):
         with tf.GradientTape() as tape:

@@ -56,10 +56,10 @@ def _require_state_shape(state: Any) -> None:
         raise ValueError(f"A generator's state must have shape ({_STATE_SIZE},), not {state.shape}.")
 
 
-def create_rng_state(seed: Any, alg: Any) -> Array:
+def create_rng_state(seed: Any, alg: Any) -> Tensor:
     """The state that a generator with this seed starts from."""
     random.algorithm_number(alg)
-    return _spread(seed, _STATE_SIZE)
+    return convert_to_tensor(_spread(seed, _STATE_SIZE))
 
 
 def _state_of(key: Any, counter: Any) -> Array:

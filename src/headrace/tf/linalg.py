@@ -17,6 +17,17 @@ from headrace.ops.linalg.decompositions import eig, eigh, eigvals, eigvalsh, qr,
 from headrace.ops.linalg.determinants import det, logdet, slogdet
 from headrace.ops.linalg.functions import expm, logm, sqrtm
 from headrace.ops.linalg.least_squares import lstsq, matrix_rank, pinv
+from headrace.ops.linalg.operator import LinearOperator
+from headrace.ops.linalg.operator_kinds import (
+    LinearOperatorAdjoint,
+    LinearOperatorComposition,
+    LinearOperatorDiag,
+    LinearOperatorFullMatrix,
+    LinearOperatorIdentity,
+    LinearOperatorInversion,
+    LinearOperatorLowerTriangular,
+    LinearOperatorScaledIdentity,
+)
 from headrace.ops.linalg.solvers import (
     banded_triangular_solve,
     cholesky,

@@ -38,13 +38,17 @@ def batches(op_names: str) -> Callable[[Rule], Rule]:
     LogSoftmax Add AddV2 Sub Mul RealDiv FloorDiv FloorMod TruncateDiv TruncateMod Pow Maximum Minimum Atan2
     DivNoNan MulNoNan SquaredDifference Xlogy Xdivy Xlog1py Equal NotEqual Less LessEqual Greater GreaterEqual
     LogicalAnd LogicalOr BitwiseAnd BitwiseOr BitwiseXor LeftShift RightShift SelectV2 Cast Bitcast Identity
-    StopGradient CheckNumerics BatchMatMulV2
+    StopGradient CheckNumerics BatchMatMulV2 MatrixTriangularSolve
 """)
 def _broadcasting(op: Op, size: Any, *operands: Rows, **attrs: Any) -> Any:
     return op(*broadcast_rows(operands), **attrs)
 
 
-@batches("AddN TanhGrad SigmoidGrad SqrtGrad RsqrtGrad ReciprocalGrad ReluGrad")
+@batches("""
+    AddN TanhGrad SigmoidGrad SqrtGrad RsqrtGrad ReciprocalGrad ReluGrad Cholesky MatrixInverse MatrixSolve
+    MatrixDeterminant LogMatrixDeterminant MatrixSquareRoot MatrixLogarithm Qr Lu TridiagonalSolve
+    FFT FFT2D FFT3D IFFT IFFT2D IFFT3D
+""")
 def _same_shapes(op: Op, size: Any, *operands: Rows, **attrs: Any) -> Any:
     return op(*(operand.stacked(size) for operand in operands), **attrs)
 
@@ -54,7 +58,7 @@ def _along_axes(op: Op, size: Any, x: Rows, axis: Rows, **attrs: Any) -> Any:
     return op(x.tensor, past_rows(axis), **attrs)
 
 
-@batches("TopKV2")
+@batches("TopKV2 RFFT RFFT2D RFFT3D IRFFT IRFFT2D IRFFT3D")
 def _along_last_axis(op: Op, size: Any, x: Rows, k: Rows, **attrs: Any) -> Any:
     return op(x.tensor, k.shared(), **attrs)
 

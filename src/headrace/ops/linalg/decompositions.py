@@ -45,7 +45,13 @@ def _qr_shape(x: Tensor, full_matrices: bool) -> list[Shape]:
     return [batched(batch, rows, kept), batched(batch, kept, columns)]
 
 
-Qr.kernel(lambda x, full_matrices: np.linalg.qr(x, "complete" if full_matrices else "reduced"))
+@Qr.kernel
+def _qr_kernel(x: Array, full_matrices: bool) -> Sequence[Array]:
+    if matrices.is_large(x):
+        return matrices.factor_each(
+            matrices.scipy_linalg().qr, x, mode="full" if full_matrices else "economic"
+        )
+    return np.linalg.qr(x, "complete" if full_matrices else "reduced")
 
 
 def _tall_qr_gradient(q: Tensor, r: Tensor, of_q: Tensor, of_r: Tensor) -> Tensor:
@@ -80,11 +86,17 @@ def _svd_shape(x: Tensor, compute_uv: bool, full_matrices: bool) -> list[Shape]:
     return [batched(batch, count), *(vectors if compute_uv else [(0,), (0,)])]
 
 
+def _finite_svd(x: Array, full_matrices: bool) -> Sequence[Array]:
+    if matrices.is_large(x):
+        return matrices.factor_each(matrices.scipy_linalg().svd, x, full_matrices=full_matrices)
+    return np.linalg.svd(x, full_matrices)
+
+
 @Svd.kernel
 def _svd_kernel(x: Array, compute_uv: bool, full_matrices: bool) -> list[Array]:
     if not compute_uv:
         return [*matrices.where_finite(lambda x: [np.linalg.svdvals(x)], x), _NOT_COMPUTED, _NOT_COMPUTED]
-    u, s, v_adjoint = matrices.where_finite(lambda x: np.linalg.svd(x, full_matrices), x)
+    u, s, v_adjoint = matrices.where_finite(lambda x: _finite_svd(x, full_matrices), x)
     return [s, u, matrices.adjoint_array(v_adjoint)]
 
 
@@ -132,12 +144,18 @@ def _eig_shape(x: Tensor, compute_v: bool, **attrs: Any) -> list[Shape]:
     return [batched(batch, order), batched(batch, order, order) if compute_v else (0,)]
 
 
+def _finite_eigh(x: Array) -> Sequence[Array]:
+    if matrices.is_large(x):
+        return matrices.factor_each(matrices.scipy_linalg().eigh, x, driver="evd")
+    return np.linalg.eigh(x)
+
+
 @SelfAdjointEigV2.kernel
 def _eigh_kernel(x: Array, compute_v: bool) -> Sequence[Array]:
     if not np.isfinite(x).all():
         x = np.tril(x)  # the upper triangle is not read, so it may hold anything
     if compute_v:
-        return matrices.where_finite(np.linalg.eigh, x)
+        return matrices.where_finite(_finite_eigh, x)
     return [*matrices.where_finite(lambda x: [np.linalg.eigvalsh(x)], x), _NOT_COMPUTED]
 
 

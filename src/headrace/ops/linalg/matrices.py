@@ -17,6 +17,8 @@ from headrace.ops import casts, creation, diagonals, matmul, shapes
 LAPACK_TYPES = COMPLEX | {float32, float64}
 Size = int | None
 
+_LARGE = 64 * 64  # elements of a matrix
+
 
 def split_shape(x: Tensor, name: str = "input") -> tuple[Shape, Size, Size]:
     """The batch shape, rows and columns."""
@@ -84,6 +86,17 @@ def each_matrix(function: Callable[..., Any], like: Array, *operands: Array) -> 
         for index in np.ndindex(like.shape[:-2]):
             result[index] = function(*[operand[index] for operand in operands])
     return result
+
+
+def is_large(x: Array) -> bool:
+    """Whether to call SciPy for each matrix. NumPy loops over a batch faster, but computes in double."""
+    return x.size > 0 and x.shape[-2] * x.shape[-1] >= _LARGE
+
+
+def factor_each(function: Callable[..., Sequence[Array]], x: Array, **options: Any) -> Sequence[Array]:
+    """The factors that a SciPy function gives for each of the matrices, of which there is at least one."""
+    found = [function(matrix, check_finite=False, **options) for matrix in x.reshape(-1, *x.shape[-2:])]
+    return [np.reshape(part, (*x.shape[:-2], *part[0].shape)) for part in zip(*found, strict=True)]
 
 
 def where_finite(function: Callable[[Array], Sequence[Array]], x: Array) -> Sequence[Array]:

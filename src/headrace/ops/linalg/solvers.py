@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from typing import Any
 
@@ -69,10 +70,20 @@ def _solve_shape(matrix: Tensor, rhs: Tensor, adjoint: bool) -> Shape:
     return _solution_shape(*matrices.split_square(matrix, "matrix"), rhs, broadcasts=False)
 
 
+def _solve_one(matrix: Array, rhs: Array) -> Array:
+    *_, solution, singular = matrices.lapack("gesv", rhs.dtype)(matrix, rhs)
+    if singular:
+        raise matrices.not_invertible()
+    return solution
+
+
 @MatrixSolve.kernel
 def _solve_kernel(matrix: Array, rhs: Array, adjoint: bool) -> Array:
+    matrix = matrices.adjoint_array(matrix) if adjoint else matrix
+    if matrices.is_large(matrix):
+        return matrices.each_matrix(_solve_one, rhs, matrix, rhs)
     try:
-        return np.linalg.solve(matrices.adjoint_array(matrix) if adjoint else matrix, rhs)
+        return np.linalg.solve(matrix, rhs)
     except np.linalg.LinAlgError:
         raise matrices.not_invertible() from None
 
@@ -145,10 +156,10 @@ def _cholesky_or_nan(x: Array) -> Array:
 
 @Cholesky.kernel
 def _cholesky_kernel(x: Array) -> Array:
-    try:
-        return np.linalg.cholesky(x)
-    except np.linalg.LinAlgError:
-        return matrices.each_matrix(_cholesky_or_nan, x, x)
+    if not matrices.is_large(x):
+        with contextlib.suppress(np.linalg.LinAlgError):
+            return np.linalg.cholesky(x)
+    return matrices.each_matrix(_cholesky_or_nan, x, x)
 
 
 @Cholesky.gradient

@@ -1,5 +1,11 @@
 """tf.random: seeded, stateless and generator-based random numbers."""
 
+from headrace.ops.nn.candidates import (
+    all_candidate_sampler,
+    fixed_unigram_candidate_sampler,
+    log_uniform_candidate_sampler,
+    uniform_candidate_sampler,
+)
 from headrace.ops.random import (
     Algorithm,
     categorical,
