@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
+from headrace.core import dtypes
+from headrace.core.convert import convert_to_tensor
 from headrace.core.errors import Invalid
 from headrace.core.op import Call, Op
 from headrace.core.shape import Shape, compatible
 from headrace.core.tensor import Tensor
-from headrace.ops import arithmetic, comparison, unary
+from headrace.ops import arithmetic, comparison, extents, shapes, unary
 
 _ARGUMENTS = "(inputs: float32, min: float32, max: float32) -> outputs: float32"
 _ATTRS = {"num_bits": 8, "narrow_range": False}
 FakeQuantWithMinMaxVars = Op(f"FakeQuantWithMinMaxVars{_ARGUMENTS}", attrs=_ATTRS)
 FakeQuantWithMinMaxVarsPerChannel = Op(f"FakeQuantWithMinMaxVarsPerChannel{_ARGUMENTS}", attrs=_ATTRS)
+_RANGE = {"min": -6.0, "max": 6.0, **_ATTRS}
+FakeQuantWithMinMaxArgs = Op("FakeQuantWithMinMaxArgs(inputs: float32) -> outputs: float32", attrs=_RANGE)
 
 
 def _check(limits: tuple[Tensor, Tensor], wanted: Shape, num_bits: int) -> None:
@@ -61,14 +65,39 @@ def _quantize(inputs: Tensor, low: Tensor, high: Tensor, **attrs: Any) -> Tensor
 @FakeQuantWithMinMaxVars.gradient
 @FakeQuantWithMinMaxVarsPerChannel.gradient
 def _straight_through(call: Call, cotangent: Tensor) -> list[Tensor]:
-    inputs, low, high = call.inputs
-    lowest, highest, _, _ = _grid(low, high, **call.attrs)
+    return _cotangents(cotangent, *call.inputs, **call.attrs)
+
+
+def _cotangents(*tensors: Any, **attrs: Any) -> list[Tensor]:
+    cotangent, inputs, low, high = (convert_to_tensor(each, dtypes.float32) for each in tensors)
+    lowest, highest, _, _ = _grid(low, high, **attrs)
     below, above = inputs < lowest, inputs > highest  # both false if the range is unset, as its ends are NaN
     return [
         comparison.SelectV2(below | above, 0.0, cotangent),
         arithmetic.unbroadcast(comparison.SelectV2(below, cotangent, 0.0), low),
         arithmetic.unbroadcast(comparison.SelectV2(above, cotangent, 0.0), high),
     ]
+
+
+@FakeQuantWithMinMaxArgs.composite
+def _quantize_to_range(inputs: Tensor, min: float, max: float, **attrs: Any) -> Tensor:
+    if not min < max:
+        raise extents.fails_when_run(f"`min` must be less than `max`, but they are {min} and {max}.")
+    return FakeQuantWithMinMaxVars(inputs, min, max, **attrs)
+
+
+def fake_quant_with_min_max_args(
+    inputs: Any,
+    min: float = -6,
+    max: float = 6,
+    num_bits: int = 8,
+    narrow_range: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """`fake_quant_with_min_max_vars` with a fixed range."""
+    return FakeQuantWithMinMaxArgs(
+        inputs, min=float(min), max=float(max), num_bits=num_bits, narrow_range=narrow_range, name=name
+    )
 
 
 def fake_quant_with_min_max_vars(
@@ -85,3 +114,53 @@ def fake_quant_with_min_max_vars_per_channel(
     return FakeQuantWithMinMaxVarsPerChannel(
         inputs, min, max, num_bits=num_bits, narrow_range=narrow_range, name=name
     )
+
+
+def fake_quant_with_min_max_args_gradient(
+    gradients: Any,
+    inputs: Any,
+    min: float = -6,
+    max: float = 6,
+    num_bits: int = 8,
+    narrow_range: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    """`gradients` where `inputs` are within the range, and zero elsewhere."""
+    return fake_quant_with_min_max_vars_gradient(gradients, inputs, min, max, num_bits, narrow_range, name)[0]
+
+
+class RangeGradients(NamedTuple):
+    """The gradients of fake quantization's three inputs."""
+
+    backprops_wrt_input: Tensor
+    backprop_wrt_min: Tensor
+    backprop_wrt_max: Tensor
+
+
+def fake_quant_with_min_max_vars_gradient(
+    gradients: Any,
+    inputs: Any,
+    min: Any,
+    max: Any,
+    num_bits: int = 8,
+    narrow_range: bool = False,
+    name: str | None = None,
+) -> RangeGradients:
+    """`gradients` where `inputs` are within the range, and their sums where they are below and above it."""
+    within, below, above = _cotangents(
+        gradients, inputs, min, max, num_bits=num_bits, narrow_range=narrow_range
+    )
+    return RangeGradients(shapes.identity(within, name), below, above)
+
+
+def fake_quant_with_min_max_vars_per_channel_gradient(
+    gradients: Any,
+    inputs: Any,
+    min: Any,
+    max: Any,
+    num_bits: int = 8,
+    narrow_range: bool = False,
+    name: str | None = None,
+) -> RangeGradients:
+    """`fake_quant_with_min_max_vars_gradient` with a range for each index of the last axis."""
+    return fake_quant_with_min_max_vars_gradient(gradients, inputs, min, max, num_bits, narrow_range, name)

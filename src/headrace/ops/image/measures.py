@@ -28,6 +28,8 @@ _SCALE_WEIGHTS = (0.0448, 0.2856, 0.3001, 0.2363, 0.1333)  # Wang, Simoncelli an
 
 def _as_batch(image: Any) -> Tensor:
     image = convert_to_tensor(image)
+    if image.ndim is None:
+        return shapes.ensure_shape(image, [None] * 4)
     if image.ndim != 4:
         raise ValueError(f"Expected the axes [batch, height, width, channels], not shape {image.shape}.")
     return image
@@ -74,6 +76,10 @@ def psnr(a: Any, b: Any, max_val: Any, name: str | None = None) -> Tensor:
 
 def _on_batch(images: Tensor, change: Any) -> Tensor:
     """Apply `change` to images with any leading axes, as one batch."""
+    if images.ndim is None:
+        sizes = shapes.shape(images)
+        result = change(shapes.reshape(images, [-1, sizes[-3], sizes[-2], sizes[-1]]))
+        return shapes.reshape(result, joining.concat([sizes[:-3], shapes.shape(result)[1:]], 0))
     *leading, height, width, depth = shapes.dims(images)
     result = change(shapes.reshape(images, [-1, height, width, depth]))
     return shapes.reshape(result, [*leading, *shapes.dims(result)[1:3], depth])

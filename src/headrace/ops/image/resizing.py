@@ -8,6 +8,7 @@ from typing import Any
 from headrace.core import dtypes
 from headrace.core.convert import convert_to_tensor
 from headrace.core.shape import compatible
+from headrace.core.static import value_as_shape
 from headrace.core.tensor import Tensor
 from headrace.ops import arithmetic, casts, extents, joining, shapes, unary
 from headrace.ops.image import geometry, layout, resample
@@ -70,6 +71,9 @@ def resize_by(resizer: Resizer, images: Any, size: Any, preserve_aspect_ratio: b
         raise ValueError(f"`size` must be two int32 values, a height and a width, not {size!r}.") from None
     if not compatible(size._shape, (2,)):
         raise ValueError(f"`size` must be a height and a width, but has shape {size.shape}.")
+    known = value_as_shape(size) or ()
+    if any(each is not None and each < 0 for each in known):
+        raise ValueError(f"`size` must be positive, but is {list(known)}.")
     if preserve_aspect_ratio:
         current = _float_size(images)
         scales = casts.cast(size, dtypes.float32) / current

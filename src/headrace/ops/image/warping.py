@@ -218,6 +218,6 @@ def crop_and_resize(
     extrapolation_value: float = 0.0,
     name: str | None = None,
 ) -> Tensor:
-    """Each box [y1, x1, y2, x2], in fractions of the image that `box_indices` names, sampled at `crop_size`."""
+    """Each box [y1, x1, y2, x2], in fractions of the image named by its index, sampled at `crop_size`."""
     attrs = {"method": method, "extrapolation_value": float(extrapolation_value)}
     return CropAndResize(image, boxes, box_indices, crop_size, name=name, **attrs)
