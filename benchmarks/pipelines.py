@@ -38,6 +38,7 @@ def write_files(folder: str) -> None:
             example = tf.train.Example()
             example.features.feature["x"].float_list.value.extend(row)
             example.features.feature["label"].int64_list.value.append(label)
+            example.features.feature["tags"].int64_list.value.extend(range(int(abs(row[0]) * 20)))
             records.write(example.SerializeToString(deterministic=True))
             print(label, *(f"{value:.5f}" for value in row), sep=",", file=text)
 
@@ -57,6 +58,12 @@ def pipelines(folder: str) -> dict[str, Any]:
 
     def pair(parsed: Any) -> Any:
         return parsed["x"], parsed["label"]
+
+    def varying(record: Any) -> Any:
+        parsed = tf.io.parse_single_example(
+            record, {"tags": tf.io.VarLenFeature(tf.int64), "label": schema["label"]}
+        )
+        return tf.sparse.to_dense(parsed["tags"]), parsed["label"]
 
     def stacked(label: Any, *columns: Any) -> Any:
         return tf.stack(columns, -1), label
@@ -80,6 +87,7 @@ def pipelines(folder: str) -> dict[str, Any]:
         "TFRecord: batch, parse": records.batch(BATCH).map(
             lambda r: pair(tf.io.parse_example(r, schema)), auto
         ),
+        "TFRecord: varying, padded": records.map(varying, auto).padded_batch(BATCH),
         "CSV lines: decode, batch": lines.map(decode, auto).batch(BATCH),
         "CSV lines: batch, decode": lines.batch(BATCH).map(decode, auto),
         "CsvDataset: batch": rows.batch(BATCH).map(stacked),

@@ -89,6 +89,34 @@ def test_a_pure_map_is_not_run_for_each_element(single_calls):
     assert len(single_calls) < 20
 
 
+@pytest.mark.parametrize("then", [tf.identity, lambda row: tf.boolean_mask(row, row > 4)])
+def test_features_of_varying_length_are_parsed_in_groups(single_calls, then):
+    rng, records = np.random.default_rng(0), []
+    for n in range(400):
+        example = tf.train.Example()
+        example.features.feature["sparse"].int64_list.value.extend(rng.integers(0, 9, rng.integers(4)))
+        example.features.feature["ragged"].bytes_list.value.extend([b"%d" % n] * rng.integers(2))
+        example.features.feature["n"].int64_list.value.append(n)
+        records.append(b"\xff" if n == 390 else example.SerializeToString())
+    features = {
+        "sparse": tf.io.VarLenFeature(tf.int64),
+        "ragged": tf.io.RaggedFeature(tf.string),
+        "n": tf.io.FixedLenFeature([], tf.int64),
+    }
+
+    def parse(number, record):
+        parsed = tf.io.parse_single_example(record, features)
+        return then(tf.sparse.to_dense(parsed["sparse"])), parsed["ragged"], parsed["n"] + number
+
+    numbered = D.from_tensor_slices(records).enumerate()
+    found = values(numbered.take(390).map(parse))
+    assert len(single_calls) < 10
+    np.testing.assert_equal(
+        found, tf.nest.map_structure(np.array, [parse(*each) for each in numbered.take(390)])
+    )
+    assert len(values(numbered.map(parse).ignore_errors())) == 399
+
+
 def test_a_map_sees_a_variable_as_it_is_when_the_element_is_asked_for():
     scale = tf.Variable(0, dtype=tf.int64)
     seen = []

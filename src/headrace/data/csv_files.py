@@ -222,7 +222,9 @@ def _narrowest_type(texts: list[str]) -> DType:
 def _inferred_defaults(rows: list[list[str]], width: int, columns: Sequence[int], na_value: str) -> list[Any]:
     for row in rows:
         if len(row) != width:
-            raise ValueError(f"There are {width} columns, but this record has {len(row)} fields: {row}. {_HINT}")
+            raise ValueError(
+                f"There are {width} columns, but this record has {len(row)} fields: {row}. {_HINT}"
+            )
     types = [_narrowest_type([row[c] for row in rows if row[c] not in ("", na_value)]) for c in columns]
     return [convert_to_tensor(["" if dtype is dtypes.string else 0], dtype) for dtype in types]
 

@@ -12,9 +12,10 @@ from headrace.core.context import context, override
 from headrace.core.graph import Graph, Node
 from headrace.core.op import Effect
 from headrace.core.tensor import Array, EagerTensor, Tensor
-from headrace.data import staging, structure
+from headrace.data import staging, structure, vectorized
 from headrace.data.interpreter import Interpreter
 from headrace.data.pieces import Block, Element, Failure, Piece, Stream, failure, rows_per_block
+from headrace.data.varying import GroupedParser
 from headrace.function.autograph.conversion import call_converted
 from headrace.function.tracing import FuncGraph
 
@@ -79,6 +80,17 @@ class Function(staging.Argument):
         from headrace.compiler.executable import Executable
 
         return Executable(self.graph)
+
+    @functools.cached_property
+    def on_block(self) -> Callable[[Block, Sequence[Tensor]], tuple[list[Piece], int]]:
+        """Gives the results for a block, and the bytes that one row needed. It raises if any row fails."""
+        graph, parser = self.graph, GroupedParser.of(self.graph)
+
+        def whole(block: Block, captured: Sequence[Tensor]) -> tuple[list[Piece], int]:
+            result, row_bytes = vectorized.apply(graph, block, captured)
+            return [result], row_bytes
+
+        return whole if parser is None else parser.apply
 
     def _staged(self) -> tuple[Sequence[Tensor], Callable[..., Bound]]:
         captured = self.graph.captured
@@ -148,17 +160,15 @@ class Bound:
             if function.vectorizes and function.block_rows == 1 and type(result) is not Failure:
                 self._grow(sum(array.nbytes for array in result))
             return [result]
-        from headrace.data import vectorized
-
         try:
-            block, row_bytes = vectorized.apply(function.graph, piece, self.captured)
+            results, row_bytes = function.on_block(piece, self.captured)
         except Exception:  # running the rows one by one puts an error at its own element
             results = [self(element) for element in piece]
             if not any(type(result) is Failure for result in results):
                 function.vectorizes = False
             return results
         self._grow(row_bytes)
-        return [block]
+        return results
 
     def _grow(self, row_bytes: int) -> None:
         self.function.block_rows = min(self.function.block_rows * _GROWTH, rows_per_block(row_bytes))
