@@ -19,16 +19,20 @@ R.from_uniform_row_length([1, 2, 3], 2); R.from_row_starts([1], [0, 2])
 R.from_tensor(d); R.from_tensor(d, [2, 0, 9, -1]); R.from_tensor(r.to_tensor(), padding=0)
 R.from_tensor(u.to_tensor(), padding=[0, 0]); R.from_tensor(q.to_tensor(), q.nested_row_lengths())
 R.from_tensor(q.to_tensor(), ragged_rank=2); R.from_tensor(q.to_tensor(), padding=0, ragged_rank=2)
-R.from_tensor(d, [1], 0); R.from_tensor([1]); R.from_sparse(r.to_sparse()); R.from_sparse(s)
+u.to_tensor(shape=[None, 1, 3]); u.to_tensor(d[0, :2]); r.to_tensor(d[0])
+r[None].to_tensor(shape=[2, None, 1]); q.to_tensor(shape=[1, 2, 1]); tf.ragged.range([1, 2], [3]); R.from_tensor(d, [1], 0); R.from_tensor([1]); R.from_sparse(r.to_sparse())
+R.from_sparse(s)
 r.values, r.row_splits, r.nrows(), r.row_starts(), r.row_limits(), r.value_rowids(), r.row_lengths()
 q.flat_values, q.nested_row_splits, q.nested_value_rowids(), q.nested_row_lengths(), q.row_lengths(2)
 u.row_lengths(2), u.row_lengths(0), u.bounding_shape(), q.bounding_shape([2, 1]), r.bounding_shape(1)
 q.with_row_splits_dtype(tf.int32); r.with_values(r.values * 2); q.with_flat_values(q.flat_values[:, None])
 r.to_tensor(); q.to_tensor(-1.0); u.to_tensor([7.0, 8.0]); w.to_tensor(); w.to_tensor("?", shape=[None, 4])
 r.to_tensor(shape=[2, 2]); r.to_tensor(shape=[6, 5]); u.to_tensor(shape=[None, 1, 2]); r.to_tensor(shape=[1])
-q.to_tensor(shape=tf.constant([3, -1, 1])); r[:0].to_tensor(); (r > 2).to_tensor(); r.to_sparse(); u.to_sparse()
+q.to_tensor(shape=tf.constant([3, -1, 1])); r[:0].to_tensor(); (r > 2).to_tensor(); r.to_sparse()
+u.to_sparse()
 q.merge_dims(0, 1); q.merge_dims(1, 2); q.merge_dims(0, -1); u.merge_dims(1, 2); q.merge_dims(2, 1)
-r[0]; r[-1, 0]; r[1:3]; r[::-2]; r[:, :2]; r[:, -2:]; r[:, ::-1]; r[:, 2:0:-1]; r[:, 1::2]; r[None]; r[:, None]
+r[0]; r[-1, 0]; r[1:3]; r[::-2]; r[:, :2]; r[:, -2:]; r[:, ::-1]; r[:, 2:0:-1]; r[:, 1::2]; r[None]
+r[:, None]
 r[..., None]; q[0]; q[0, 2]; q[:, 1:, :1]; q[..., -1:]; u[:, :, 0]; u[0, 1:]; r[i[0, 0]]; r[:, i[0, 1] :]
 r[9]; r[:, 0]; r[0, 0, 0]; r[1.5]; r[None][:, 2]; r[None][:, 1:3]
 tf.ragged.constant([[], []]); tf.ragged.constant([]); tf.ragged.constant(3); tf.ragged.constant([1, 2.5])
@@ -40,8 +44,10 @@ tf.ragged.range([2, 0, 3]); tf.ragged.range([0, 5], [4, 0], [3, -2]); tf.ragged.
 tf.ragged.range(3); tf.ragged.range([1], 2, 0); tf.ragged.row_splits_to_segment_ids([0, 2, 2, 3])
 tf.ragged.segment_ids_to_row_splits([0, 0, 2], 4); tf.ragged.map_flat_values(tf.add, r, y=r)
 tf.ragged.map_flat_values(tf.add, r, r[::-1]); tf.ragged.map_flat_values(lambda x: x[1:], r)
-tf.ragged.stack([[1], [2, 3]]).to_tensor(); tf.ragged.stack([d, d[1:, 1:]]); tf.ragged.stack([r, d], 1); tf.stack([r, r], 2)
-tf.stack([r, r[1:]]); tf.concat([r, d], 0); tf.concat([r, d, r], 1); tf.concat([q, q], -1); tf.concat([u, u], 2)
+tf.ragged.stack([[1], [2, 3]]).to_tensor(); tf.ragged.stack([d, d[1:, 1:]]); tf.ragged.stack([r, d], 1)
+tf.stack([r, r], 2)
+tf.stack([r, r[1:]]); tf.concat([r, d], 0); tf.concat([r, d, r], 1); tf.concat([q, q], -1)
+tf.concat([u, u], 2)
 tf.concat([u, q], 0); tf.concat([r, r[1:]], 1); tf.concat([r, q], 0); tf.concat([w, tf.fill([3, 1], "#")], 1)
 tf.ragged.boolean_mask(r, r > 1); tf.ragged.boolean_mask(d, d > 0); tf.ragged.boolean_mask(q, q > 2)
 tf.ragged.boolean_mask(r, [True, False, False, True]); tf.ragged.boolean_mask(u, u[:, :, 0] > 1)
@@ -51,32 +57,38 @@ tf.ragged.cross_hashed([i, w], hash_key=5)
 """
 
 DISPATCH = """
-r + 1; 2 - r; r * r; r / 2; r // 2; r % 2; r**2; -r; abs(r); r < 3; (r > 1) & (r < 4); ~(r > 1); r == r; r != 2
+r + 1; 2 - r; r * r; r / 2; r // 2; r % 2; r**2; -r; abs(r); r < 3; (r > 1) & (r < 4); ~(r > 1); r == r
+r != 2
 r + d[:, :1]; d[:, :1] * r; r + [[1.0]]; u + [1.0, 2.0]; u * r[:3, :, None][:1, :1]; r + d[:2, None, :1]
 q + tf.reduce_sum(q, 2, keepdims=True); r + r[::-1]; r + d; i / 2; w + "s"; r + R.from_tensor(d[:, :1])
 tf.exp(r); tf.nn.relu(r - 2); tf.nn.gelu(r); tf.nn.leaky_relu(-r); tf.nn.silu(r); tf.round(r / 3)
 tf.cast(r, tf.int32); tf.zeros_like(q); tf.ones_like(w, tf.int8); tf.clip_by_value(r, 2, 3); tf.add_n([r, r])
-tf.maximum(r, 2.5); tf.math.divide_no_nan(r, r - 1); tf.complex(r, r); tf.identity(q); tf.math.scalar_mul(2, r)
+tf.maximum(r, 2.5); tf.math.divide_no_nan(r, r - 1); tf.complex(r, r); tf.identity(q)
+tf.math.scalar_mul(2, r)
 tf.where(r > 2, r, -r); tf.where(r > 2, r, 0.0); tf.where(q > 2); tf.where([[True]], r, 1.0)
 tf.reduce_sum(r); tf.reduce_sum(r, 0); tf.reduce_sum(q, 1); tf.reduce_sum(q, [0, 2]); tf.reduce_sum(u, -1)
 tf.reduce_prod(q, 0); tf.reduce_max(r, 1); tf.reduce_min(u, 1); tf.reduce_mean(u, 1); tf.reduce_mean(i, 1)
-tf.reduce_mean(r, keepdims=True); tf.reduce_sum(q, 1, keepdims=True); tf.reduce_sum(r, 2); tf.reduce_mean(q, 0)
+tf.reduce_mean(r, keepdims=True); tf.reduce_sum(q, 1, keepdims=True); tf.reduce_sum(r, 2)
+tf.reduce_mean(q, 0)
 tf.reduce_any(r > 3, 1); tf.reduce_all(q > 1, 0); tf.math.reduce_variance(r, 0); tf.math.reduce_std(r)
 tf.math.unsorted_segment_sum(r, [1, 0, 1, 1], 3); tf.math.unsorted_segment_max(i, i, 3)
 tf.math.unsorted_segment_mean(r, [0, 0, 1, 1], 2); tf.math.unsorted_segment_sqrt_n(r, [0, 0, 1, 1], 2)
 tf.cumsum(r, 1); tf.cumsum(q, 0, exclusive=True); tf.cumsum(u, 2); tf.cumsum(q, -1, reverse=True)
 tf.nn.softmax(r); tf.nn.softmax(q); tf.nn.softmax(u, 1); tf.nn.dropout(r, 0.0)
 tf.gather(r, [3, 0, 0]); tf.gather(r, 2); tf.gather(d, i); tf.gather(r, i); tf.gather(q, [[0, 1], [2, 2]])
-tf.gather(r, [4]); tf.gather(u, [1, 1], axis=2); tf.gather(d[:3], i, batch_dims=1); tf.gather(r[::2], [0], axis=1)
+tf.gather(r, [4]); tf.gather(u, [1, 1], axis=2); tf.gather(d[:3], i, batch_dims=1)
+tf.gather(r[::2], [0], axis=1)
 tf.gather(r[::2], [[2, 0], [1, 1]], batch_dims=1); tf.gather(d, i, axis=1)
 tf.gather_nd(r, [[0, 2], [3, 0]]); tf.gather_nd(q, [[0, 2], [2, 0]])
 tf.gather_nd(d, i[..., None])
 tf.expand_dims(r, 0); tf.expand_dims(q, 1); tf.expand_dims(r, -1); tf.squeeze(r[None, :, None], [0, 2])
 tf.squeeze(r, [1]); tf.squeeze(r); tf.tile(r, [2, 2]); tf.tile(u, [1, 0, 2]); tf.tile(q, [1, 2, 3])
 tf.reverse(q, [0, 2]); tf.split(r, 2); tf.split(r, [1, 3]); tf.split(u, 2, 2); tf.split(r, 2, 1)
-tf.one_hot(i, 3); tf.one_hot(i, 3, axis=1); tf.size(u), tf.rank(q), tf.shape(u)[0], tf.shape(u)[2]; tf.shape(r)[1]
+tf.one_hot(i, 3); tf.one_hot(i, 3, axis=1); tf.size(u), tf.rank(q), tf.shape(u)[0], tf.shape(u)[2]
+tf.shape(r)[1]
 tf.zeros(tf.shape(q)); tf.ones(tf.shape(u)[:2]); tf.fill(tf.shape(r), 2); tf.reshape(r.values, tf.shape(r))
-tf.reshape(r, [2, 3]); tf.broadcast_to(d[:, :1], tf.shape(r)); tf.math.bincount(i); tf.math.bincount(i, axis=-1)
+tf.reshape(r, [2, 3]); tf.broadcast_to(d[:, :1], tf.shape(r)); tf.math.bincount(i)
+tf.math.bincount(i, axis=-1)
 tf.reduce_logsumexp(r[2:], 1); tf.matmul(u, u, transpose_b=True); tf.matmul(u, u, transpose_a=True)
 tf.matmul(R.from_tensor(d), d, transpose_a=True); tf.nn.embedding_lookup(d, i); tf.transpose(r)
 tf.map_fn(tf.reduce_sum, r, fn_output_signature=tf.float32); tf.map_fn(lambda x: x[:1] * 2, r)
@@ -86,20 +98,30 @@ tf.cond(tf.reduce_sum(r) > 0, lambda: r[1:], lambda: r * 2); tf.debugging.assert
 """
 
 SPARSE = """
-S([[0, 1]], [1, 2], [2, 2]); S([0], [1], [2]); s.with_values(s.values + 1); s * d[0]; s / 2.0; s * d[:3, :1]; s * d
-tf.sparse.to_dense(s); tf.sparse.to_dense(c, -1.0); tf.sparse.to_dense(w.to_sparse()); tf.sparse.to_dense(o)
+S([[0, 1]], [1, 2], [2, 2]); S([0], [1], [2]); s.with_values(s.values + 1); s * d[0]; s / 2.0; s * d[:3, :1]
+s * d
+tf.sparse.to_dense(s, d[0, 0]); tf.sparse.reduce_sum(s, 2)
+tf.sparse.sparse_dense_matmul(S([[-1, 0]], [1.0], [1, 4]), d); tf.sparse.add(s, t * 0.0, 9.0)
+tf.sparse.reduce_max(tf.sparse.retain(s, s.values > 9), 0); tf.sparse.to_dense(s); tf.sparse.to_dense(c, -1.0)
+tf.sparse.to_dense(w.to_sparse()); tf.sparse.to_dense(o)
 tf.sparse.to_dense(o, validate_indices=False); tf.sparse.to_dense(S([[2]], [1], [2])); tf.sparse.from_dense(d)
-tf.sparse.from_dense([["", "a"]]); tf.sparse.reorder(o); tf.sparse.transpose(s); tf.sparse.transpose(c, [1, 2, 0])
+tf.sparse.from_dense([["", "a"]]); tf.sparse.reorder(o); tf.sparse.transpose(s)
+tf.sparse.transpose(c, [1, 2, 0])
 tf.sparse.reshape(s, [-1]); tf.sparse.reshape(c, [2, -1]); tf.sparse.reshape(s, [2, 2]); tf.sparse.eye(2, 3)
 tf.sparse.expand_dims(s); tf.sparse.expand_dims(s, 0); tf.sparse.retain(s, [True, False, False, True])
 tf.sparse.reset_shape(t); tf.sparse.reset_shape(s, [4, 5]); tf.sparse.reset_shape(s, [1, 1])
 tf.sparse.concat(0, [s, t]); tf.sparse.concat(-1, [s, t]); tf.sparse.concat(0, [s, r.to_sparse()], True)
-tf.sparse.concat(1, [s, r.to_sparse()]); tf.sparse.slice(s, [0, 1], [2, 9]); tf.sparse.slice(s, [5, 0], [1, 1])
-tf.sparse.split(s, 2, 1); tf.sparse.split(c, 2, 0); tf.sparse.split(s, 4, 0); tf.sparse.fill_empty_rows(s, 9.0)
-tf.sparse.fill_empty_rows(o, 9.0); tf.sparse.to_indicator(i.to_sparse(), 4); tf.sparse.map_values(tf.add, s, s)
-tf.sparse.add(s, t); tf.sparse.add(s, t, 0.5); tf.sparse.add(d[:3], s); tf.sparse.add(s, d); tf.sparse.add(d, d)
+tf.sparse.concat(1, [s, r.to_sparse()]); tf.sparse.slice(s, [0, 1], [2, 9])
+tf.sparse.slice(s, [5, 0], [1, 1])
+tf.sparse.split(s, 2, 1); tf.sparse.split(c, 2, 0); tf.sparse.split(s, 4, 0)
+tf.sparse.fill_empty_rows(s, 9.0)
+tf.sparse.fill_empty_rows(o, 9.0); tf.sparse.to_indicator(i.to_sparse(), 4)
+tf.sparse.map_values(tf.add, s, s)
+tf.sparse.add(s, t); tf.sparse.add(s, t, 0.5); tf.sparse.add(d[:3], s); tf.sparse.add(s, d)
+tf.sparse.add(d, d)
 tf.sparse.maximum(s, t); tf.sparse.minimum(s, t); tf.sparse.softmax(s); tf.sparse.softmax(c)
-tf.sparse.reduce_sum(s); tf.sparse.reduce_sum(c, [0, 2], True); tf.sparse.reduce_sum(s, 1, output_is_sparse=True)
+tf.sparse.reduce_sum(s); tf.sparse.reduce_sum(c, [0, 2], True)
+tf.sparse.reduce_sum(s, 1, output_is_sparse=True)
 tf.sparse.reduce_max(t, 0); tf.sparse.reduce_max(c, -1, True, True); tf.sparse.reduce_max(s, [])
 tf.sparse.sparse_dense_matmul(s, d[:3]); tf.sparse.sparse_dense_matmul(s, d, True, True)
 tf.sparse.sparse_dense_matmul(d, s); tf.sparse.sparse_dense_matmul(d, s, adjoint_b=True)
@@ -107,19 +129,23 @@ tf.sparse.sparse_dense_matmul(s, d); tf.sparse.segment_sum(d, [0, 3, 3], [0, 0, 
 tf.sparse.segment_mean(d, [0, 1, 3], [0, 0, 2], 4); tf.sparse.segment_sqrt_n(d, [0, 1, 3], [0, 0, 1])
 tf.sparse.segment_sum(d, [0, 1], [1, 0]); tf.sparse.mask(tf.IndexedSlices(d, tf.range(4)), [1, 2]).values
 tf.sparse.sampled_addmm([[0, 1], [3, 2]], [1.0, 2.0], [4, 3], d, d[:3], 0.5, 2.0)
-tf.sparse.bincount(i); tf.sparse.bincount(i, axis=-1, binary_output=True); tf.sparse.bincount([[1, 1], [0, 5]], axis=-1)
+tf.sparse.bincount(i); tf.sparse.bincount(i, axis=-1, binary_output=True)
+tf.sparse.bincount([[1, 1], [0, 5]], axis=-1)
 tf.sparse.bincount(i.to_sparse(), axis=-1, maxlength=2); tf.sparse.bincount([1, 1], [0.5, 2.0], minlength=4)
 tf.sparse.bincount([1, 1], maxlength=9); tf.sparse.bincount([-1]); tf.math.bincount(i.to_sparse(), axis=-1)
 tf.math.bincount(i.to_sparse(), minlength=5); tf.sparse.bincount(i, tf.cast(i, tf.float32), -1)
 tf.sparse.cross([w.to_tensor("-"), w.to_sparse()]); tf.sparse.cross([w.to_sparse()] * 2, separator="+")
-tf.sparse.cross_hashed([i.to_tensor(), w.to_sparse()], 100); tf.sparse.cross_hashed([i.to_sparse()], hash_key=7)
+tf.sparse.cross_hashed([i.to_tensor(), w.to_sparse()], 100)
+tf.sparse.cross_hashed([i.to_sparse()], hash_key=7)
 tf.abs(t); tf.negative(s); tf.sqrt(s); tf.cast(s, tf.int32); tf.shape(c), tf.size(s), tf.rank(s); tf.exp(s)
-tf.sets.intersection(i.to_tensor(), [[2, 9], [5, 5], [1, 0]]); tf.sets.union(w.to_sparse(), w[::-1].to_sparse())
+tf.sets.intersection(i.to_tensor(), [[2, 9], [5, 5], [1, 0]])
+tf.sets.union(w.to_sparse(), w[::-1].to_sparse())
 tf.sets.difference(i.to_tensor(), i.to_sparse()); tf.sets.difference([[1, 2]], [[2, 3]], False)
 tf.sets.size(i.to_sparse()); tf.sets.union(d, d); tf.sets.union([[1]], [[1], [2]])
 tf.nn.embedding_lookup_sparse(d, i.to_sparse(), None); tf.nn.embedding_lookup_sparse(d, i, None, "sum", 1.0)
 tf.nn.embedding_lookup_sparse(d, tf.cast(s, tf.int64).with_values([0, 1, 3, 3]), s, "sqrtn")
-tf.nn.safe_embedding_lookup_sparse(d, (i - 1).to_sparse()); tf.nn.safe_embedding_lookup_sparse(d, i, default_id=3)
+tf.nn.safe_embedding_lookup_sparse(d, (i - 1).to_sparse())
+tf.nn.safe_embedding_lookup_sparse(d, i, default_id=3)
 tf.nn.safe_embedding_lookup_sparse(d, t.with_values([0, 1, 3]), t)
 tf.nn.safe_embedding_lookup_sparse(d, c.with_values([1, -1, 2]), combiner="sum")
 """
@@ -241,7 +267,7 @@ def test_an_index_past_its_row_never_reads_the_next_row(expression):
     [
         ("tf.gather_nd(q, [0]).to_tensor()", "q[0].to_tensor()"),
         ("tf.matmul(u, d[:2]).to_tensor()", "u.to_tensor() @ d[:2]"),
-        ("u.to_tensor(shape=[None, 1, 3])", "tf.pad(u.to_tensor()[:, :1], [[0, 0], [0, 0], [0, 1]])"),
+        ("R.from_tensor(d[:0]).to_tensor()", "d[:0]"),
         ("tf.nn.log_softmax(r)[0]", "tf.nn.log_softmax(r[0])"),
         ("(r.with_row_splits_dtype(tf.int32) + r).to_tensor()", "r.to_tensor() * 2"),
         (

@@ -52,8 +52,8 @@ def broadcast(operands: Sequence[Any]) -> tuple[list[Any], Sequence[RowPartition
     """Flat values that broadcast as dense tensors do, and the row partitions of the result."""
     ragged = [x for x in operands if is_ragged(x)]
     first = ragged[0]
-    if len(operands) == 1:
-        return [first.flat_values], partitions_of(first)
+    if all(x is first or isinstance(x, int | float | str | bytes) for x in operands):
+        return list(map(flat_of, operands)), partitions_of(first)
     tensors = rows.as_operands(operands)
     inner_rank = rows.rank_of(first.flat_values) - 1
 

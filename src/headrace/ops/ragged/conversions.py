@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
-from headrace.core import dtypes, errors
+from headrace.core import dtypes
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import DType
 from headrace.core.shape import TensorShape
 from headrace.core.static import value_as_shape
 from headrace.core.tensor import Tensor
-from headrace.ops import arithmetic, casts, creation, gather, joining, reductions, shapes
-from headrace.ops.extents import as_index
-from headrace.ops.ragged import partition, rows
-from headrace.ops.ragged.partition import RowPartition, count_up, require, static_int
-from headrace.ops.ragged.tensor import RaggedTensor, assemble, partitions_of, row_count, widest
+from headrace.ops import arithmetic, casts, creation, joining, reductions, shapes
+from headrace.ops.extents import as_index, index_tensor
+from headrace.ops.ragged import partition, primitives, rows
+from headrace.ops.ragged.partition import RowPartition, count_up, require
+from headrace.ops.ragged.tensor import RaggedTensor, assemble, is_ragged, partitions_of
 from headrace.ops.sparse.tensor import SparseTensor, as_sparse, with_shape
 
 
@@ -60,68 +60,36 @@ def _cut_rows(x: Tensor, lengths: Tensor, dtype: DType) -> tuple[Tensor, RowPart
     return rows.take_rows(rows.merge_leading(x, 2), rows.runs(count_up(count, dtype) * width, cut)), cut
 
 
-def _wanted_sizes(shape: Any, rank: int) -> list[Any]:
-    """For each axis a size, or None to keep the bounding one."""
-    if isinstance(shape, Tensor):
-        shape = [
-            shape[axis] if size is None else size for axis, size in enumerate(value_as_shape(shape) or ())
-        ]
-    elif shape is None or (isinstance(shape, TensorShape) and shape.rank is None):
-        return [None] * rank
-    if len(shape) != rank:
-        problem = f"to_tensor: `shape` must have a size for each of the {rank} axes, but is {shape}."
-        raise errors.InvalidArgumentError(None, None, problem)
-    return [None if static_int(size) == -1 else size for size in shape]
-
-
-def _size(wanted: Any, own: Any) -> Tensor:
-    if wanted is None:
-        return as_index(own, dtypes.int64)
-    size = as_index(wanted, dtypes.int64)
-    return size if static_int(size) is not None else gather.where(size < 0, as_index(own, dtypes.int64), size)
-
-
 def to_tensor(x: RaggedTensor, default_value: Any, shape: Any, name: str | None) -> Tensor:
-    """See `RaggedTensor.to_tensor`. One gather, in which each gap names an extra row of defaults."""
-    wanted = _wanted_sizes(shape, rows.rank_of(x))
-    resized = [axis for axis, size in enumerate(wanted) if size is not None and not _is_size(x, axis, size)]
-    if resized and resized[-1] > x.ragged_rank:
-        x = rows.with_ragged_rank(x, resized[-1])
-    x = x.with_row_splits_dtype(dtypes.int64)
-    count = as_index(row_count(x), dtypes.int64)
-    positions = arithmetic.minimum(count_up(_size(wanted[0], count)), count)
-    for level, size in zip(partitions_of(x), wanted[1:]):
-        offsets = count_up(_size(size, widest(level) if static_int(size) is None else None))
-        splits, end = level.row_splits(), level.nvals()
-        limits = gather.gather(joining.concat([splits[1:], [end]], 0), positions)
-        positions = shapes.expand_dims(gather.gather(splits, positions), -1) + offsets
-        positions = gather.where(positions < shapes.expand_dims(limits, -1), positions, end)
-    flat = x.flat_values
-    default = (
-        creation.zeros([], x.dtype) if default_value is None else convert_to_tensor(default_value, x.dtype)
+    """See `RaggedTensor.to_tensor`."""
+    if isinstance(shape, TensorShape) and shape.rank is None:
+        shape = None
+    if shape is not None and not isinstance(shape, Tensor):
+        shape = [-1 if size is None else as_index(size, dtypes.int64) for size in shape]
+    widths = [level.uniform_row_length() for level in partitions_of(x)]
+    if any(width is not None for width in widths):  # these sizes hold even where there are no rows
+        own = [-1, *(-1 if width is None else as_index(width, dtypes.int64) for width in widths)]
+        own = as_index(own + [-1] * (rows.rank_of(x) - len(own)), dtypes.int64)
+        shape = own if shape is None else _with_defaults(as_index(shape, dtypes.int64), own)
+    default = creation.zeros([], x.dtype) if default_value is None else default_value
+    parts = index_tensor(-1 if shape is None else shape), x.flat_values, default, *x.nested_row_splits
+    return primitives.RaggedTensorToTensor(
+        *parts, row_partition_types=("ROW_SPLITS",) * len(widths), name=name
     )
-    filler = shapes.broadcast_to(default, [1, *shapes.dims(flat)[1:]])
-    return gather.gather(joining.concat([flat, filler], 0), positions, name=name)
 
 
-def _is_size(x: RaggedTensor, axis: int, size: Any) -> bool:
-    return x.shape[axis] is not None and x.shape[axis] == static_int(size)
-
-
-def coordinates(x: RaggedTensor) -> Tensor:
-    """For each row of the flat values, its position on the first axis and on each ragged one."""
-    x = x.with_row_splits_dtype(dtypes.int64)
-    found = count_up(row_count(x))[:, None]
-    for level, ids in zip(partitions_of(x), x.nested_value_rowids()):
-        found = joining.concat([gather.gather(found, ids), level._offsets(ids)[:, None]], 1)
-    return found
+def _with_defaults(shape: Tensor, own: Any) -> Tensor:
+    sizes = value_as_shape(shape) or ()
+    return joining.stack([own[axis] if size == -1 else shape[axis] for axis, size in enumerate(sizes)])
 
 
 def to_sparse(x: Any) -> SparseTensor:
     """Every element of a ragged tensor, or of a dense one of rank 2 or more, at its coordinates."""
-    x = rows.with_ragged_rank(x, rows.rank_of(x) - 1)
-    sparse = SparseTensor(coordinates(x), x.flat_values, x.bounding_shape(out_type=dtypes.int64))
-    return with_shape(sparse, x.shape)
+    x = x if is_ragged(x) else rows.with_ragged_rank(x, 1)
+    indices, values, shape = primitives.RaggedTensorToSparse(*x.nested_row_splits, x.flat_values)
+    if any(level.is_uniform() for level in partitions_of(x)):
+        shape = x.bounding_shape(out_type=dtypes.int64)
+    return with_shape(SparseTensor(indices, values, shape), x.shape)
 
 
 def from_sparse(sparse: Any, dtype: DType) -> RaggedTensor:

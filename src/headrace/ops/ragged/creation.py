@@ -12,10 +12,10 @@ from headrace.core import convert, dtypes
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import as_dtype
 from headrace.core.tensor import EagerTensor, Tensor
-from headrace.ops import arithmetic, casts, gather, shapes, unary
+from headrace.ops import casts
 from headrace.ops.extents import as_index
-from headrace.ops.ragged import partition
-from headrace.ops.ragged.partition import RowPartition, require
+from headrace.ops.ragged import primitives
+from headrace.ops.ragged.partition import RowPartition
 from headrace.ops.ragged.tensor import assemble, is_ragged
 
 _RANGE_TYPES = [dtypes.int32, dtypes.int64, dtypes.float32, dtypes.float64]  # each holds those before it
@@ -95,16 +95,9 @@ def range_(
     if any(bound.dtype not in _RANGE_TYPES for bound in bounds):
         raise TypeError(f"tf.ragged.range needs 32-bit or 64-bit numbers, not {[b.dtype for b in bounds]}.")
     dtype = max((bound.dtype for bound in bounds), key=_RANGE_TYPES.index)
-    require(all((bound.ndim or 0) < 2 for bound in bounds), "tf.ragged.range needs scalars or vectors.")
-    start, limit, delta = (shapes.reshape(casts.cast(bound, dtype), [-1]) for bound in bounds)
-    require(delta != 0, "tf.ragged.range needs `deltas` that are not 0.")
-    counts = -((start - limit) // delta) if dtype.is_integer else unary.ceil((limit - start) / delta)
-    rows = partition.of_lengths(as_index(arithmetic.maximum(counts, 0), as_dtype(row_splits_dtype)))
-    ids = rows.value_rowids()
-    start, delta = (
-        gather.gather(shapes.broadcast_to(x, shapes.shape_of(counts)), ids) for x in (start, delta)
-    )
-    return assemble(arithmetic.add(start, casts.cast(rows._offsets(ids), dtype) * delta, name), [rows])
+    bounds = [casts.cast(bound, dtype) for bound in bounds]
+    splits, values = primitives.RaggedRange(*bounds, Tsplits=as_dtype(row_splits_dtype), name=name)
+    return assemble(values, [RowPartition(splits)])
 
 
 def row_splits_to_segment_ids(splits: Any, name: str | None = None, out_type: Any = None) -> Tensor:

@@ -271,10 +271,6 @@ class RowPartition(CompositeTensor):
     def _offsets(self, rowids: Tensor) -> Tensor:
         return count_up(shapes.extent(rowids, 0), self.dtype) - gather.gather(self._row_splits, rowids)
 
-    def _with_lengths(self, lengths: Tensor) -> RowPartition:
-        """Rows of these lengths, which are some of this partition's own: so it stays uniform if it is."""
-        return RowPartition(_after_zero(scans.cumsum(lengths)), uniform_row_length=self._uniform_row_length)
-
     @property
     def _type_spec(self) -> RowPartitionSpec:
         return RowPartitionSpec(self.static_nrows, None, self.static_uniform_row_length, self.dtype)

@@ -145,8 +145,9 @@ def cumsum(x: Any, axis: Any, exclusive: bool, reverse: bool) -> Any:
         return x.with_flat_values(scans.cumsum(x.flat_values, axis - x.ragged_rank, exclusive, reverse))
     if axis > 1:
         return x.with_values(cumsum(x.values, axis - 1, exclusive, reverse))
+    places = x.with_flat_values(creation.zeros([row_count(x.flat_values)])).to_sparse().indices
     sums = scans.cumsum(x.to_tensor(), axis, exclusive, reverse)
-    return x.with_flat_values(gather.gather_nd(sums, conversions.coordinates(x)))
+    return x.with_flat_values(gather.gather_nd(sums, places))
 
 
 def matmul(a: Any, b: Any, **options: Any) -> Any:
@@ -176,8 +177,9 @@ def matmul(a: Any, b: Any, **options: Any) -> Any:
     is_empty = (height == 0) | (width == 0)
     partition.require((inner == other_inner) | is_empty, "tf.matmul: inner sizes differ:", inner, other_inner)
     common = partition.largest(arithmetic.maximum(inner, other_inner))
-    left = a.to_tensor(shape=[None, common, None] if flips[0] else [None, None, common])
-    right = b.to_tensor(shape=[None, None, common] if flips[1] else [None, common, None])
+    a_rows, b_rows = rows.alike([a, b], 2)
+    left = a_rows.to_tensor(shape=[None, common, None] if flips[0] else [None, None, common])
+    right = b_rows.to_tensor(shape=[None, None, common] if flips[1] else [None, common, None])
     product = dense_matmul(left, right, **options)
     is_ragged_across = b.shape[1 if flips[1] else 2] is None
     if not is_ragged_across and a.shape[2 if flips[0] else 1] is not None:

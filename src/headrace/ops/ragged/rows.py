@@ -10,7 +10,7 @@ from headrace.core.dtypes import DType
 from headrace.core.tensor import Tensor
 from headrace.ops import extents, gather, joining, shapes
 from headrace.ops.extents import as_index
-from headrace.ops.ragged import partition
+from headrace.ops.ragged import partition, primitives
 from headrace.ops.ragged.partition import RowPartition
 from headrace.ops.ragged.tensor import (
     as_tensor_or_ragged,
@@ -72,20 +72,19 @@ def as_operands(values: Sequence[Any]) -> list[Any]:
 
 
 def runs(starts: Tensor, rows: RowPartition, step: Any = None) -> Tensor:
-    """For each of `rows`, as many positions as it is long, from its item of `starts` on. All in one vector."""
-    ids = rows.value_rowids()
-    offsets = rows._offsets(ids)
-    return gather.gather(starts, ids) + (offsets if step is None else offsets * step)
+    """For each of `rows`, as many positions as it is long, from its item of `starts` on, in one vector."""
+    spans = rows.row_lengths() if step is None else rows.row_lengths() * step
+    return primitives.RaggedRange(starts, starts + spans, 1 if step is None else step)[1]
 
 
 def take_rows(x: Any, positions: Any) -> Any:
     """The rows of a dense or ragged tensor at a vector of positions."""
     if not is_ragged(x):
         return gather.gather_densely(x, positions, 0)
-    rows = x._row_partition
-    starts = gather.gather(rows.row_starts(), positions)
-    taken = rows._with_lengths(gather.gather(rows.row_limits(), positions) - starts)
-    return assemble(take_rows(x.values, runs(starts, taken)), [taken])
+    starts, limits = gather.gather(x.row_starts(), positions), gather.gather(x.row_limits(), positions)
+    splits, inner = primitives.RaggedRange(starts, limits, 1, Tsplits=starts.dtype)
+    taken = RowPartition(splits, uniform_row_length=x.uniform_row_length)
+    return assemble(take_rows(x.values, inner), [taken])
 
 
 def row_range(x: Any, start: Any, stop: Any) -> Any:
@@ -111,7 +110,8 @@ def concat_rows(tensors: Sequence[Any]) -> Any:
     lengths = joining.concat([rows.row_lengths() for rows in partitions], 0)
     widths = {rows.static_uniform_row_length for rows in partitions}
     is_uniform = len(widths) == 1 and None not in widths
-    joined = partitions[0]._with_lengths(lengths) if is_uniform else partition.of_lengths(lengths)
+    width = partitions[0].uniform_row_length() if is_uniform else None
+    joined = RowPartition(partition.of_lengths(lengths).row_splits(), uniform_row_length=width)
     return assemble(concat_rows([x.values for x in tensors]), [joined])
 
 

@@ -151,7 +151,8 @@ class DynamicRaggedShape(NotDense):
         return DynamicRaggedShape(partitions, joining.concat([[partitions[-1].nvals()], inner], 0))
 
     def __repr__(self) -> str:
-        return f"<DynamicRaggedShape lengths={self.static_lengths()} num_row_partitions={self.num_row_partitions}>"
+        lengths = self.static_lengths()
+        return f"<DynamicRaggedShape lengths={lengths} num_row_partitions={self.num_row_partitions}>"
 
     def _dispatch(self, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         from headrace.ops.ragged import overloads

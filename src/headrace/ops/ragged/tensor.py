@@ -44,8 +44,8 @@ class RaggedTensor(Operators, NotDense):
             count, wanted = values.shape[0], row_partition.static_nvals
             if row_partition._value_rowids is not None and None not in (count, wanted) and count != wanted:
                 raise ValueError(f"There are {count} values, but {wanted} `value_rowids`.")
-            count, wanted = as_index(row_count(values), row_partition.dtype), row_partition.nvals()
-            require(count == wanted, "The rows must hold all the values. They hold", wanted, "of", count)
+            total, held = as_index(row_count(values), row_partition.dtype), row_partition.nvals()
+            require(held == total, "The rows must hold all the values. They hold", held, "of", total)
         return cls(values, row_partition, internal=True)
 
     @classmethod

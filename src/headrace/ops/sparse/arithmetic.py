@@ -5,23 +5,29 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from headrace.core import dtypes, nest
 from headrace.core.convert import convert_to_tensor
-from headrace.core.dtypes import INDEX, NUMERIC
-from headrace.core.errors import Invalid
 from headrace.core.op import Op
-from headrace.core.shape import Shape, compatible
+from headrace.core.shape import compatible
 from headrace.core.static import value_as_shape
-from headrace.core.tensor import Array, Tensor
+from headrace.core.tensor import Tensor
 from headrace.ops import arithmetic as dense
-from headrace.ops import casts, extents, gather, joining, reductions, scatter, segments, shapes, unary
-from headrace.ops.elementwise import widened
+from headrace.ops import (
+    casts,
+    creation,
+    extents,
+    gather,
+    joining,
+    reductions,
+    scatter,
+    segments,
+    shapes,
+    unary,
+)
 from headrace.ops.ragged.axes import known_axes
-from headrace.ops.ragged.partition import require
+from headrace.ops.ragged.partition import count_up, require
 from headrace.ops.ragged.rows import rank_of
-from headrace.ops.sparse import ordering, structure
+from headrace.ops.sparse import ordering, primitives, structure
 from headrace.ops.sparse.tensor import SparseTensor, as_sparse, with_shape
 
 
@@ -63,7 +69,7 @@ def _on_union(combine: Callable[..., Tensor], a: Any, b: Any, name: str | None) 
     """Combines two sparse tensors wherever either has a value. The other counts as 0 there."""
     a, b = as_sparse(a), as_sparse(b)
     _require_same(a.dense_shape, b.dense_shape, _SHAPES_DIFFER)
-    indices, ids = ordering.group(joining.concat([a.indices, b.indices], 0), a.dense_shape)
+    indices, ids = primitives.Group(joining.concat([a.indices, b.indices], 0), a.dense_shape)
     count, first = shapes.extent(indices, 0), shapes.extent(a.values, 0)
     left = segments.unsorted_segment_sum(a.values, ids[:first], count)
     right = segments.unsorted_segment_sum(b.values, ids[first:], count)
@@ -73,12 +79,14 @@ def _on_union(combine: Callable[..., Tensor], a: Any, b: Any, name: str | None) 
 
 
 def add(a: Any, b: Any, threshold: Any = 0) -> Any:
-    """The sum: sparse if both are, without sums smaller in magnitude than `threshold`, and else dense."""
+    """The sum, sparse if both are. A sum of two stored values is dropped if smaller than `threshold`."""
     if isinstance(a, SparseTensor) and isinstance(b, SparseTensor):
         total = _on_union(dense.add, a, b, None)
         if isinstance(threshold, int | float) and threshold == 0:
             return total
-        return structure.retain(total, ~(unary.abs(total.values) < threshold))
+        ones = (x.with_values(creation.ones_like(x.values, dtypes.int32)) for x in (a, b))
+        is_shared = add(*ones).values > 1
+        return structure.retain(total, ~(is_shared & (unary.abs(total.values) < threshold)))
     sparse, other = (b, a) if isinstance(b, SparseTensor) else (as_sparse(a), b)
     other = convert_to_tensor(other, dtype_hint=sparse.dtype)
     sizes = shapes.shape(other, dtypes.int64)
@@ -105,7 +113,7 @@ def _reduce(by_segment: Op, sp_input: Any, axis: Any, keepdims: Any, is_sparse: 
     kept = [each for each in range(rank) if each not in reduced]
     columns = extents.as_index(kept, dtypes.int32)
     shape = gather.gather(x.dense_shape, columns)
-    indices, ids = ordering.group(gather.gather(x.indices, columns, axis=1), shape)
+    indices, ids = primitives.Group(gather.gather(x.indices, columns, axis=1), shape)
     values = by_segment(x.values, ids, shapes.extent(indices, 0), name=name)
     result = with_shape(SparseTensor(indices, values, shape), [x.shape[each] for each in kept])
     for each in sorted(reduced) if keepdims else ():
@@ -121,7 +129,12 @@ def reduce_sum(
     name: Any = None,
 ) -> Any:
     """The sum over `axis`, or over all axes."""
-    return _reduce(segments.UnsortedSegmentSum, sp_input, axis, keepdims, output_is_sparse, name)
+    if output_is_sparse:
+        return _reduce(segments.UnsortedSegmentSum, sp_input, axis, keepdims, True, name)
+    x = as_sparse(sp_input)
+    axes = count_up(shapes.extent(x.dense_shape, 0), dtypes.int32) if axis is None else axis
+    parts = x.indices, x.values, x.dense_shape, extents.as_index(extents.index_tensor(axes), dtypes.int32)
+    return primitives.SparseReduceSum(*parts, keep_dims=bool(keepdims), name=name)
 
 
 def reduce_max(
@@ -139,58 +152,12 @@ def softmax(sp_input: SparseTensor, name: str | None = None) -> SparseTensor:
     """The softmax of the stored values in each innermost row. The others take no part, and stay 0."""
     x = as_sparse(sp_input)
     require(shapes.size(x.dense_shape) >= 2, "tf.sparse.softmax needs a rank of 2 or more.")
-    rows, ids = ordering.group(x.indices[:, :-1], x.dense_shape[:-1])
+    rows, ids = primitives.Group(x.indices[:, :-1], x.dense_shape[:-1])
     count = shapes.extent(rows, 0)
     peaks = segments.unsorted_segment_max(shapes.stop_gradient(x.values), ids, count)
     powers = unary.exp(x.values - gather.gather(peaks, ids))
     totals = gather.gather(segments.unsorted_segment_sum(powers, ids, count), ids)
     return x.with_values(dense.truediv(powers, totals, name))
-
-
-SparseTensorDenseMatMul = Op(
-    "SparseTensorDenseMatMul(a_indices: Tindices, a_values: T, a_shape: int64, b: T) -> product: T",
-    attrs={"adjoint_a": False, "adjoint_b": False},
-    T=NUMERIC,
-    Tindices=INDEX,
-)
-
-
-@SparseTensorDenseMatMul.shape
-def _product_shape(
-    indices: Tensor, values: Tensor, shape: Tensor, b: Tensor, adjoint_a: bool, adjoint_b: bool
-) -> Shape:
-    left, right = extents.known_vector(shape, "a_shape"), b._shape
-    if not (compatible(left, (None, None)) and compatible(right, (None, None))):
-        raise Invalid(f"both operands must be matrices, but their shapes are {left} and {b.shape}.")
-    height, inner = (left or (None, None))[:: -1 if adjoint_a else 1]
-    other_inner, width = (right or (None, None))[:: -1 if adjoint_b else 1]
-    if not compatible((inner,), (other_inner,)):
-        raise Invalid(f"the inner sizes must agree, but they are {inner} and {other_inner}.")
-    return height, width
-
-
-@SparseTensorDenseMatMul.kernel
-def _product_kernel(
-    indices: Array, values: Array, shape: Array, b: Array, adjoint_a: bool, adjoint_b: bool
-) -> Array:
-    from scipy import sparse
-
-    gather.checked_coordinates(tuple(shape), indices, "ERROR")
-    a = sparse.coo_array((widened(values), tuple(indices.T)), tuple(shape))
-    return (a.T.conj() if adjoint_a else a) @ widened(np.conj(b.T) if adjoint_b else b)
-
-
-@SparseTensorDenseMatMul.composite
-def _product_body(
-    indices: Tensor, values: Tensor, shape: Tensor, b: Tensor, adjoint_a: bool, adjoint_b: bool
-) -> Tensor:
-    ordering.require_in_bounds(SparseTensor(extents.as_index(indices, dtypes.int64), values, shape))
-    outer, inner = (1, 0) if adjoint_a else (0, 1)
-    b = shapes.transpose(b, conjugate=True) if adjoint_b else b
-    terms = casts.widen(casts.conj(values) if adjoint_a else values)[:, None] * casts.widen(
-        gather.gather_densely(b, indices[:, inner], 0)
-    )
-    return casts.cast(segments.unsorted_segment_sum(terms, indices[:, outer], shape[outer]), b.dtype)
 
 
 def sparse_dense_matmul(
@@ -201,7 +168,7 @@ def sparse_dense_matmul(
         return shapes.transpose(sparse_dense_matmul(b, sp_a, not adjoint_b, not adjoint_a), None, True, name)
     a = as_sparse(sp_a)
     flags = {"adjoint_a": bool(adjoint_a), "adjoint_b": bool(adjoint_b)}
-    product = SparseTensorDenseMatMul(a.indices, a.values, a.dense_shape, b, **flags, name=name)
+    product = primitives.SparseTensorDenseMatMul(a.indices, a.values, a.dense_shape, b, **flags, name=name)
     product.set_shape([a.shape[1 if adjoint_a else 0], None])
     return product
 

@@ -11,7 +11,7 @@ from headrace.ops.extents import as_index
 from headrace.ops.ragged import conversions, indexing, rows
 from headrace.ops.ragged.partition import largest, require
 from headrace.ops.ragged.tensor import as_tensor_or_ragged, flat_of, is_ragged, partitions_of
-from headrace.ops.sparse import ordering, structure
+from headrace.ops.sparse import primitives, structure
 from headrace.ops.sparse.tensor import SparseTensor
 
 
@@ -70,7 +70,7 @@ def bincount(
         indices = joining.concat([placed.indices[:, :1], indices], 1)
         shape = joining.concat([placed.dense_shape[:1], shape], 0)
     counted = structure.retain(SparseTensor(indices, amounts, shape), bins < size)
-    indices, ids = ordering.group(counted.indices, shape)
+    indices, ids = primitives.Group(counted.indices, shape)
     totals = segments.unsorted_segment_sum(counted.values, ids, shapes.extent(indices, 0), name)
     return SparseTensor(indices, creation.ones_like(totals) if binary_output else totals, shape)
 

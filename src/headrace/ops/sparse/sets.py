@@ -15,13 +15,13 @@ from headrace.ops import creation
 from headrace.ops.ragged import conversions
 from headrace.ops.ragged.partition import require
 from headrace.ops.sparse import arithmetic as sparse_arithmetic
-from headrace.ops.sparse import ordering
+from headrace.ops.sparse import primitives
 from headrace.ops.sparse.tensor import SparseTensor, as_sparse
 
 _MEMBERS = frozenset(
     {dtypes.int8, dtypes.int16, dtypes.int32, dtypes.int64, dtypes.uint8, dtypes.uint16, dtypes.string}
 )
-_KEEPS = {
+_KEEPS: dict[str, Any] = {
     "a-b": lambda in_a, in_b: in_a & ~in_b,
     "b-a": lambda in_a, in_b: in_b & ~in_a,
     "intersection": np.logical_and,
@@ -48,7 +48,7 @@ def _set_numbers(indices: Array, shape: Array, validate: bool) -> Array:
     if validate and len(indices) > 1:
         steps = np.diff(indices, axis=0)
         if (steps[np.arange(len(steps)), (steps != 0).argmax(1)] <= 0).any():
-            raise Invalid(ordering.DISORDER)
+            raise Invalid(primitives.DISORDER)
     return np.ravel_multi_index(tuple(indices.T[:-1]), tuple(shape[:-1])) if len(indices) else indices[:, 0]
 
 

@@ -11,13 +11,13 @@ from headrace.core.convert import convert_to_tensor
 from headrace.core.indexed_slices import IndexedSlices
 from headrace.core.static import static_value
 from headrace.core.tensor import Tensor
-from headrace.ops import arithmetic, creation, gather, joining, reductions, scatter, segments, shapes
+from headrace.ops import arithmetic, creation, gather, joining, reductions, segments, shapes
 from headrace.ops.extents import as_index
 from headrace.ops.ragged.axes import known_integers
 from headrace.ops.ragged.partition import count_up, require
 from headrace.ops.ragged.rows import rank_of
 from headrace.ops.ragged.tensor import positive_axis
-from headrace.ops.sparse import ordering
+from headrace.ops.sparse import ordering, primitives
 from headrace.ops.sparse.tensor import SparseTensor, as_sparse, with_shape
 
 
@@ -33,12 +33,8 @@ def to_dense(
     default = (
         creation.zeros([], x.dtype) if default_value is None else convert_to_tensor(default_value, x.dtype)
     )
-    positions = ordering.flat_positions(x)
-    if validate_indices:
-        require(positions[1:] > positions[:-1], ordering.DISORDER)
-    blank = creation.fill([reductions.reduce_prod(x.dense_shape)], default)
-    flat = scatter.tensor_scatter_nd_update(blank, positions[:, None], x.values)
-    result = shapes.reshape(flat, x.dense_shape, name)
+    parts = x.indices, x.dense_shape, x.values, default
+    result = primitives.SparseToDense(*parts, validate_indices=bool(validate_indices), name=name)
     result.set_shape(x.shape)
     return result
 
@@ -94,8 +90,8 @@ def reshape(sp_input: SparseTensor, shape: Any, name: str | None = None) -> Spar
     known = static_value(wanted)
     if known is not None and (known == -1).sum() > 1:
         raise ValueError(f"Only one size may be -1, but the shape is {known.tolist()}.")
-    size = x.shape.num_elements()
-    size = reductions.reduce_prod(x.dense_shape) if size is None else _int64(size)
+    count = x.shape.num_elements()
+    size = reductions.reduce_prod(x.dense_shape) if count is None else _int64(count)
     if known is None or -1 in known:
         others = reductions.reduce_prod(gather.where(wanted == -1, _int64(1), wanted))
         wanted = gather.where(wanted == -1, size // arithmetic.maximum(others, 1), wanted)
@@ -206,7 +202,7 @@ def fill_empty_rows(
     defaults = creation.fill([shapes.extent(empty, 0)], convert_to_tensor(default_value, x.dtype))
     indices, values = joining.concat([x.indices, added], 0), joining.concat([x.values, defaults], 0)
     # Sorted by row alone, so that the values in a row keep their order.
-    order = ordering.SparseReorder(indices[:, :1], count_up(shapes.extent(values, 0)), x.dense_shape[:1])[1]
+    order = primitives.SparseReorder(indices[:, :1], count_up(shapes.extent(values, 0)), x.dense_shape[:1])[1]
     filled = SparseTensor(
         gather.gather(indices, order), gather.gather(values, order, name=name), x.dense_shape
     )

@@ -33,8 +33,9 @@ class SparseTensor(NotDense):
             and compatible(self._indices._shape, (count or (None,)) + (rank or (None,)))
         ):
             raise ValueError(
-                "A SparseTensor needs `indices` of shape [n, rank], `values` of shape [n] and a `dense_shape` "
-                f"of shape [rank], not {self._indices.shape}, {self._values.shape} and {self._dense_shape.shape}."
+                "A SparseTensor needs `indices` of shape [n, rank], `values` of shape [n] and "
+                f"`dense_shape` of shape [rank], not {self._indices.shape}, {self._values.shape} and "
+                f"{self._dense_shape.shape}."
             )
         sizes = value_as_shape(self._dense_shape)
         self._static_shape = TensorShape(sizes and [None if size == -1 else size for size in sizes])
