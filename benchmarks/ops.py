@@ -64,6 +64,24 @@ FAMILIES = {
             "tf.tensor_scatter_nd_add(x, ids[:, None], x)",
         ],
     ),
+    "rare": Family(
+        "table, biases, x = floats(50 * n, 64), floats(50 * n), floats(n, 64)\n"
+        "labels = tf.range(n, dtype='int64')[:, None]\n"
+        "image, weights = floats(1, n, n, 4), floats(3, 3, 4); channels = tf.ones(4)\n"
+        "words = tf.sparse.from_dense(tf.cast(x * 3, 'int32'))\n"
+        "others = tf.sparse.from_dense(tf.cast(x * 2, 'int32'))",
+        4,
+        256,
+        [
+            "tf.random.log_uniform_candidate_sampler(labels, 1, n, True, 50 * n)",
+            "tf.nn.sampled_softmax_loss(table, biases, labels, x, n, 50 * n)",
+            "tf.nn.dilation2d(image, weights, [1] * 4, 'SAME', 'NHWC', [1] * 4)",
+            "tf.raw_ops.FusedBatchNormV3(x=image, scale=channels, offset=channels, mean=[], variance=[])",
+            "tf.nn.isotonic_regression(x)",
+            "tf.edit_distance(words, others)",
+            "tf.unravel_index(labels[:, 0], np.int64([n, n]))",
+        ],
+    ),
     "nn": Family(
         "x, w, b = floats(n // 4, n, n, 16), floats(3, 3, 16, 16), floats(16)",
         4,

@@ -128,6 +128,7 @@ def check(source):
         assert dtypes_of(tf, ours) == theirs
 
 
+@pytest.mark.filterwarnings("ignore:Arrays of 2-dimensional vectors")
 @pytest.mark.parametrize("call", CALLS)
 def test_function(call):
     check(f"np.{call}")
@@ -169,6 +170,14 @@ def test_random_numbers_follow_the_seed():
     tf.random.set_seed(None)
     assert [draw.shape for draw in draws[0]] == [(2, 3), (4,), (2,), (5,)]
     assert all(np.array_equal(*pair) for pair in zip(*draws))
+
+
+def test_poisson_counts_follow_their_rates():
+    tf.experimental.numpy.random.seed(0)
+    counts = tf.experimental.numpy.random.poisson([1, 50], size=(400, 2))
+    tf.random.set_seed(None)
+    assert counts.dtype == tf.int64
+    np.testing.assert_allclose(np.mean(counts, 0), [1, 50], rtol=0.2)
 
 
 def test_unsupported_arguments_are_refused():

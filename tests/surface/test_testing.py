@@ -123,6 +123,11 @@ def test_the_cpu_can_be_split():
         tf.config.set_soft_device_placement(True)
 
 
+def test_programs_that_look_for_a_tpu_fall_back():
+    with pytest.raises(ValueError, match="TPUs are left out"):
+        tf.distribute.cluster_resolver.TPUClusterResolver.connect()
+
+
 def test_switches_that_cannot_be_honoured_say_so():
     with pytest.raises(NotImplementedError, match="set_global_policy"):
         tf.config.optimizer.set_experimental_options({"auto_mixed_precision": True})

@@ -28,7 +28,11 @@ class _HoldsTensors(Exception):
 def convert_to_tensor(
     value: Any, dtype: Any = None, dtype_hint: Any = None, name: str | None = None
 ) -> Tensor:
-    """`value` as a tensor: of `dtype` or an error, else of `dtype_hint` if it can be, else of its own."""
+    """`value` as a tensor: of `dtype` or an error, else of `dtype_hint` if it can be, else of its own.
+
+    >>> tf.convert_to_tensor([1, 2], dtype_hint=tf.float64).numpy()
+    array([1., 2.])
+    """
     if dtype is not None:
         dtype = as_dtype(dtype)
     if isinstance(value, Tensor):
@@ -49,10 +53,16 @@ def convert_to_tensor(
 
 
 def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None = "Const") -> Tensor:
-    """A tensor holding `value`. With `shape`, a single value fills it and others are reshaped to it."""
+    """A tensor holding `value`. With `shape`, a single value fills it and others are reshaped to it.
+
+    >>> tf.constant(7, tf.float32, shape=[3]).numpy()
+    array([7., 7., 7.], dtype=float32)
+    """
     dtype = None if dtype is None else as_dtype(dtype)
     if isinstance(value, EagerTensor) and dtype not in (None, value.dtype):
         raise TypeError(f"tf.constant cannot turn {value.dtype.name} into {dtype.name}. Use tf.cast.")
+    if isinstance(value, EagerTensor) and shape is None and context.graph is None:
+        return value  # a tape that watches it goes on doing so
     try:
         array, dtype = to_array(value, dtype, read_tensors=True)
     except NotImplementedError:

@@ -23,7 +23,9 @@ class DType:
     is_numeric: bool
     is_quantized = False
 
-    def __new__(cls, type_enum: Any) -> DType:
+    def __new__(cls, type_enum: Any, handle_data: Any = None) -> DType:
+        if handle_data is not None:
+            raise TypeError("A DType holds no `handle_data` here: the tensor does. Leave it out.")
         return as_dtype(type_enum)
 
     @property

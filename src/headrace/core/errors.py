@@ -34,10 +34,10 @@ class OpError(Exception):
 
     _code = UNKNOWN
 
-    def __init__(self, node_def: Any, op: Any, message: str, *args: Any) -> None:
+    def __init__(self, node_def: Any, op: Any, message: str, error_code: Any = UNKNOWN, *args: Any) -> None:
         super().__init__(message)
         self.node_def, self.op, self.message = node_def, op, message
-        self.error_code = args[0] if type(self) is OpError and args else self._code
+        self.error_code = error_code if type(self) is OpError else self._code
         self.experimental_payloads: dict[str, bytes] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -354,6 +354,10 @@ def function(
       experimental_implements: a hint for TensorFlow's own converters, as is `experimental_attributes`.
       experimental_autograph_options: optional AutoGraph features. LISTS and ALL are refused.
       experimental_follow_type_hints: has no effect, as in TensorFlow.
+
+    >>> total = tf.function(lambda x: tf.reduce_sum(x * x))
+    >>> total(tf.constant([3.0, 4.0])).numpy()
+    np.float32(25.0)
     """
     check_features(experimental_autograph_options)
     decorate = functools.partial(

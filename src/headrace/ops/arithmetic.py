@@ -367,7 +367,11 @@ def pow(x: Any, y: Any, name: str | None = None) -> Tensor:
 
 
 def maximum(x: Any, y: Any, name: str | None = None) -> Tensor:
-    """The larger of each pair, or NaN if either is."""
+    """The larger of each pair, or NaN if either is.
+
+    >>> tf.maximum([-2.0, 5.0], 0.0).numpy()
+    array([0., 5.], dtype=float32)
+    """
     return Maximum(x, y, name=name)
 
 

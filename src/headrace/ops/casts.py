@@ -141,7 +141,11 @@ def _complex_abs_gradient(call: Call, grad: Tensor) -> Cotangents:
 
 
 def cast(x: Any, dtype: Any, name: str | None = None) -> Any:
-    """`x` in another dtype. Floats become integers by truncation, and saturate; `IndexedSlices` stay so."""
+    """`x` in another dtype. Floats become integers by truncation, and saturate; `IndexedSlices` stay so.
+
+    >>> tf.cast([1.9, -1.9], tf.int32).numpy()
+    array([ 1, -1], dtype=int32)
+    """
     dtype = as_dtype(dtype)
     if not isinstance(x, Tensor):
         return arithmetic.map_values(lambda values: cast(values, dtype, name), x)

@@ -92,7 +92,11 @@ def _is_wide(shape: Any) -> bool:
 
 @dispatch.overloadable
 def zeros(shape: Any, dtype: Any = dtypes.float32, name: str | None = None, layout: Any = None) -> Tensor:
-    """A tensor of zeros."""
+    """A tensor of zeros.
+
+    >>> tf.zeros([3], tf.int32).numpy()
+    array([0, 0, 0], dtype=int32)
+    """
     _refuse_layout(layout)
     dtype = as_dtype(dtype)
     return _filled(shape, _zero_array(dtype), dtype, name or "zeros")
@@ -100,7 +104,11 @@ def zeros(shape: Any, dtype: Any = dtypes.float32, name: str | None = None, layo
 
 @dispatch.overloadable
 def ones(shape: Any, dtype: Any = dtypes.float32, name: str | None = None, layout: Any = None) -> Tensor:
-    """A tensor of ones."""
+    """A tensor of ones.
+
+    >>> tf.ones([2]).numpy()
+    array([1., 1.], dtype=float32)
+    """
     _refuse_layout(layout)
     dtype = as_dtype(dtype)
     return _filled(shape, _one_array(dtype), dtype, name or "ones")
@@ -133,7 +141,11 @@ OnesLike.composite(lambda x: ones_like(x))
 
 @dispatch.elementwise()
 def zeros_like(input: Any, dtype: Any = None, name: str | None = None, layout: Any = None) -> Tensor:
-    """Zeros in the shape of `input`, and of its dtype unless another is given."""
+    """Zeros in the shape of `input`, and of its dtype unless another is given.
+
+    >>> tf.zeros_like([4.0, 5.0]).numpy()
+    array([0., 0.], dtype=float32)
+    """
     _refuse_layout(layout)
     x = convert_to_tensor(input)
     dtype = x.dtype if dtype is None else as_dtype(dtype)
@@ -145,7 +157,11 @@ def zeros_like(input: Any, dtype: Any = None, name: str | None = None, layout: A
 
 @dispatch.elementwise()
 def ones_like(input: Any, dtype: Any = None, name: str | None = None, layout: Any = None) -> Tensor:
-    """Ones in the shape of `input`, and of its dtype unless another is given."""
+    """Ones in the shape of `input`, and of its dtype unless another is given.
+
+    >>> tf.ones_like([4, 5], tf.bool).numpy()
+    array([ True,  True])
+    """
     x = convert_to_tensor(input)
     return ones(shapes.shape_of(x), x.dtype if dtype is None else dtype, name or "ones_like", layout)
 
@@ -192,7 +208,11 @@ def _range_kernel(start: Array, limit: Array, delta: Array) -> Array:
 def range(
     start: Any, limit: Any = None, delta: Any = 1, dtype: Any = None, name: str | None = "range"
 ) -> Tensor:
-    """The numbers from `start` up to but without `limit`, `delta` apart. One argument is the limit."""
+    """The numbers from `start` up to but without `limit`, `delta` apart. One argument is the limit.
+
+    >>> tf.range(10, 0, -3).numpy()
+    array([10,  7,  4,  1], dtype=int32)
+    """
     if limit is None:
         start, limit = 0, start
     bounds = [

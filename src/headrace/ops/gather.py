@@ -165,6 +165,9 @@ def gather(
     """The slices of `params` at `indices` along `axis`, separately for each of `batch_dims` leading axes.
 
     Indices are always checked, whatever `validate_indices` says.
+
+    >>> tf.gather([10, 20, 30], [2, 2, 0]).numpy()
+    array([30, 30, 10], dtype=int32)
     """
     axis = extents.index_tensor(batch_dims if axis is None else axis)
     return GatherV2(params, indices, axis, batch_dims=int(batch_dims), name=name)
@@ -279,7 +282,11 @@ Where.kernel(np.argwhere)
 
 
 def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None) -> Tensor:
-    """`x` where `condition` holds and `y` elsewhere. Without them, the coordinates of where it holds."""
+    """`x` where `condition` holds and `y` elsewhere. Without them, the coordinates of where it holds.
+
+    >>> tf.where([True, False, True], [1, 2, 3], 0).numpy()
+    array([1, 0, 3], dtype=int32)
+    """
     if x is None and y is None:
         return Where(condition, name=name)
     if x is None or y is None:

@@ -67,7 +67,12 @@ def _concat_gradient(call: Call, cotangent: Tensor) -> list[Tensor | None]:
 
 
 def concat(values: Any, axis: Any, name: str | None = "concat") -> Tensor:
-    """Tensors joined along an axis that they already have."""
+    """Tensors joined along an axis that they already have.
+
+    >>> tf.concat([[[1, 2], [3, 4]], [[5], [6]]], axis=1).numpy()
+    array([[1, 2, 5],
+           [3, 4, 6]], dtype=int32)
+    """
     if not isinstance(values, list | tuple):
         values = [values]
     if len(values) == 1:
@@ -105,7 +110,12 @@ def _check_axis(function: str, axis: int, rank: int) -> None:
 
 @dispatch.overloadable
 def stack(values: Any, axis: int = 0, name: str | None = "stack") -> Tensor:
-    """Tensors of one shape, joined along a new axis."""
+    """Tensors of one shape, joined along a new axis.
+
+    >>> tf.stack([[1, 2], [3, 4]], axis=1).numpy()
+    array([[1, 3],
+           [2, 4]], dtype=int32)
+    """
     if not isinstance(values, list | tuple):
         if axis == 0:
             return convert_to_tensor(values, name=name)
@@ -294,7 +304,11 @@ def _tile_gradient(call: Call, cotangent: Tensor) -> list[Tensor | None]:
 
 
 def tile(input: Any, multiples: Any, name: str | None = None) -> Tensor:
-    """`input` laid end to end `multiples[i]` times along each axis i."""
+    """`input` laid end to end `multiples[i]` times along each axis i.
+
+    >>> tf.tile([1, 2], [3]).numpy()
+    array([1, 2, 1, 2, 1, 2], dtype=int32)
+    """
     return Tile(input, extents.index_tensor(multiples), name=name)
 
 

@@ -174,6 +174,10 @@ def matmul(
     """The matrix product over the last two axes; the others broadcast.
 
     `a_is_sparse`, `b_is_sparse`, `grad_a` and `grad_b` are tuning hints, and change nothing.
+
+    >>> tf.matmul([[1, 2], [3, 4]], [[1, 10]], transpose_b=True).numpy()
+    array([[21],
+           [43]], dtype=int32)
     """
     if (transpose_a and adjoint_a) or (transpose_b and adjoint_b):
         raise ValueError("An operand of tf.matmul can be transposed or adjoint, but not both.")

@@ -87,7 +87,12 @@ def uniform(
     seed: Any = None,
     name: str | None = None,
 ) -> Tensor:
-    """Samples spread evenly over [minval, maxval). For floats `maxval` is 1 by default."""
+    """Samples spread evenly over [minval, maxval). For floats `maxval` is 1 by default.
+
+    >>> tf.random.set_seed(1)
+    >>> tf.random.uniform([5], 1, 7, tf.int32, seed=2).numpy()
+    array([6, 6, 1, 6, 6], dtype=int32)
+    """
     dtype = _one_of(dtype, FLOATS | INDEX)
     if dtype.is_floating:
         return _stretched(
@@ -108,7 +113,11 @@ def normal(
     seed: Any = None,
     name: str | None = None,
 ) -> Tensor:
-    """Samples of a normal distribution."""
+    """Samples of a normal distribution.
+
+    >>> tf.random.normal([64, 10], stddev=0.02).shape
+    TensorShape([64, 10])
+    """
     return _shifted(
         _stateful_floats(random_stateful.RandomStandardNormal, shape, dtype, seed), stddev, mean, name
     )

@@ -273,14 +273,22 @@ def _reduce(op: Op, input_tensor: Any, axis: Any, keepdims: Any, name: str | Non
 def reduce_sum(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
-    """The sum over `axis`, or over all axes if it is None."""
+    """The sum over `axis`, or over all axes if it is None.
+
+    >>> tf.reduce_sum([[1, 2], [3, 4]], axis=1).numpy()
+    array([3, 7], dtype=int32)
+    """
     return _reduce(Sum, input_tensor, axis, keepdims, name)
 
 
 def reduce_mean(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
-    """The mean over `axis`. That of integers is rounded toward zero."""
+    """The mean over `axis`. That of integers is rounded toward zero.
+
+    >>> tf.reduce_mean([[1.0, 2.0], [3.0, 6.0]], axis=0).numpy()
+    array([2., 4.], dtype=float32)
+    """
     return _reduce(Mean, input_tensor, axis, keepdims, name)
 
 
@@ -294,7 +302,11 @@ def reduce_prod(
 def reduce_max(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
-    """The largest element over `axis`, or NaN if there is one."""
+    """The largest element over `axis`, or NaN if there is one.
+
+    >>> tf.reduce_max([[1, 2], [3, 4]], axis=0).numpy()
+    array([3, 4], dtype=int32)
+    """
     return _reduce(Max, input_tensor, axis, keepdims, name)
 
 
@@ -380,7 +392,11 @@ def zero_fraction(value: Any, name: str | None = None) -> Tensor:
 
 
 def argmax(input: Any, axis: Any = None, output_type: Any = dtypes.int64, name: str | None = None) -> Tensor:
-    """The first position of the largest element along `axis` (0 if None). NaN counts as the smallest."""
+    """The first position of the largest element along `axis` (0 if None). NaN counts as the smallest.
+
+    >>> tf.argmax([[1, 9, 9], [7, 2, 3]], axis=1).numpy()
+    array([1, 0])
+    """
     return ArgMax(input, 0 if axis is None else axis, output_type=as_dtype(output_type), name=name)
 
 

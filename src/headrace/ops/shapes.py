@@ -55,7 +55,11 @@ def _query(op: Op, x: Tensor, name: str | None, **attrs: DType) -> Tensor:
 
 @dispatch.overloadable
 def shape(input: Any, out_type: Any = None, name: str | None = None) -> Tensor:
-    """The extents of `input`, as an integer vector."""
+    """The extents of `input`, as an integer vector.
+
+    >>> tf.shape(tf.zeros([5, 3])).numpy()
+    array([5, 3], dtype=int32)
+    """
     return _query(Shape, convert_to_tensor(input), name, out_type=as_dtype(out_type or dtypes.int32))
 
 
@@ -147,7 +151,12 @@ Reshape.gradient(_restore_shape)
 
 
 def reshape(tensor: Any, shape: Any, name: str | None = None) -> Tensor:
-    """The same elements in another shape, of which one size may be -1 to be worked out."""
+    """The same elements in another shape, of which one size may be -1 to be worked out.
+
+    >>> tf.reshape([1, 2, 3, 4, 5, 6], [-1, 3]).numpy()
+    array([[1, 2, 3],
+           [4, 5, 6]], dtype=int32)
+    """
     return Reshape(tensor, extents.index_tensor(shape), name=name)
 
 
@@ -179,7 +188,11 @@ def _expand_dims_body(x: Tensor, dim: Tensor) -> Tensor:
 
 
 def expand_dims(input: Any, axis: Any, name: str | None = None) -> Tensor:
-    """`input` with a new axis of size 1 at position `axis`."""
+    """`input` with a new axis of size 1 at position `axis`.
+
+    >>> tf.expand_dims([1, 2, 3], -1).shape
+    TensorShape([3, 1])
+    """
     if axis is None:
         raise ValueError("tf.expand_dims needs an axis, not None.")
     return ExpandDims(input, extents.index_tensor(axis), name=name)
@@ -216,7 +229,11 @@ def _squeeze_body(x: Tensor, squeeze_dims: tuple[int, ...]) -> Tensor:
 
 
 def squeeze(input: Any, axis: Any = None, name: str | None = None) -> Tensor:
-    """`input` without the given axes of size 1, or without all of them."""
+    """`input` without the given axes of size 1, or without all of them.
+
+    >>> tf.squeeze(tf.zeros([1, 4, 1]), axis=0).shape
+    TensorShape([4, 1])
+    """
     axes = () if axis is None else (axis,) if isinstance(axis, int | np.integer) else axis
     return Squeeze(input, squeeze_dims=tuple(map(int, axes)), name=name)
 
@@ -260,7 +277,11 @@ ConjugateTranspose.composite(lambda x, perm: transpose(x, perm, conjugate=True))
 
 
 def transpose(a: Any, perm: Any = None, conjugate: bool = False, name: str | None = "transpose") -> Tensor:
-    """`a` with axis `perm[i]` as axis i, or with its axes reversed. May also conjugate."""
+    """`a` with axis `perm[i]` as axis i, or with its axes reversed. May also conjugate.
+
+    >>> tf.transpose(tf.zeros([2, 3, 5]), [2, 0, 1]).shape
+    TensorShape([5, 2, 3])
+    """
     a = convert_to_tensor(a)
     if perm is None:
         perm = creation.range(rank(a) - 1, -1, -1) if a.ndim is None else tuple(range(a.ndim))[::-1]

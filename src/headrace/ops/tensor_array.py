@@ -72,6 +72,8 @@ class TensorArray(CompositeTensor):
         else:
             raise TypeError(f"TensorArray: `flow` must be the `flow` of another one, not {flow!r}.")
 
+    __new__.__wrapped__ = __init__  # type: ignore[attr-defined]  # what help() and editors should show
+
     def _reserve(self, size: Tensor, name: str | None) -> None:
         self._flow = lists.TensorListReserve(
             self._encoded_shape(), size, element_dtype=self._dtype, name=name

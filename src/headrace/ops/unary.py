@@ -131,7 +131,11 @@ chain_rule(Atanh, lambda x, y: Reciprocal(1.0 - Square(x)))
 
 
 def abs(x: Any, name: str | None = None) -> Tensor:
-    """The magnitude, which is real also for complex `x`."""
+    """The magnitude, which is real also for complex `x`.
+
+    >>> tf.abs([3 - 4j]).numpy()
+    array([5.])
+    """
     try:
         x = convert_to_tensor(x)
     except dispatch.NotDenseError as error:
@@ -174,12 +178,20 @@ def sign(x: Any, name: str | None = None) -> Tensor:
 
 
 def square(x: Any, name: str | None = None) -> Tensor:
-    """`x * x`."""
+    """`x * x`.
+
+    >>> tf.square([-3, 4]).numpy()
+    array([ 9, 16], dtype=int32)
+    """
     return Square(x, name=name)
 
 
 def sqrt(x: Any, name: str | None = None) -> Tensor:
-    """The square root."""
+    """The square root.
+
+    >>> tf.sqrt([9.0, 0.25]).numpy()
+    array([3. , 0.5], dtype=float32)
+    """
     return Sqrt(x, name=name)
 
 
@@ -194,7 +206,11 @@ def reciprocal(x: Any, name: str | None = None) -> Tensor:
 
 
 def exp(x: Any, name: str | None = None) -> Tensor:
-    """e to the power `x`."""
+    """e to the power `x`.
+
+    >>> tf.exp([0.0, -float('inf')]).numpy()
+    array([1., 0.], dtype=float32)
+    """
     return Exp(x, name=name)
 
 
@@ -204,7 +220,11 @@ def expm1(x: Any, name: str | None = None) -> Tensor:
 
 
 def log(x: Any, name: str | None = None) -> Tensor:
-    """The natural logarithm."""
+    """The natural logarithm.
+
+    >>> tf.math.log([1.0, 0.0]).numpy()
+    array([  0., -inf], dtype=float32)
+    """
     return Log(x, name=name)
 
 

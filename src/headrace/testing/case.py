@@ -141,7 +141,9 @@ class _CheckedThread(threading.Thread):
 class TestCase(absltest.TestCase):
     """Adds assertions on tensors to absl's test case, and seeds Python, NumPy and tf.random for each test."""
 
-    _temp_dir: str | None = None
+    def __init__(self, methodName: str = "runTest") -> None:
+        super().__init__(methodName)
+        self._temp_dir: str | None = None
 
     def setUp(self) -> None:
         super().setUp()
@@ -317,7 +319,7 @@ class TestCase(absltest.TestCase):
         self.assertMultiLineEqual(str(expected), str(validate_message), msg)
 
     @contextlib.contextmanager
-    def assertRaisesWithPredicateMatch(
+    def assertRaisesWithPredicateMatch(  # type: ignore[override]
         self, exception_type: Any, expected_err_re_or_predicate: Any
     ) -> Iterator[None]:
         """The block raises an exception that satisfies a predicate, or whose message matches a pattern."""

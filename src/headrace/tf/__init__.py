@@ -29,6 +29,10 @@ def __getattr__(name: str) -> _typing.Any:
         from headrace.tf._top import text
 
         return globals().setdefault(name, getattr(text, name))
+    if name in ("approx_top_k", "edit_distance", "guarantee_const", "unravel_index"):
+        from headrace.tf._top import rare
+
+        return globals().setdefault(name, getattr(rare, name))
     if name == "OptionalSpec":
         from headrace.data.optional import OptionalSpec
 

@@ -36,6 +36,7 @@ ADVICE = {
     r"get_memory_(info|usage)|reset_memory_stats": "Measure the process with tracemalloc or resource.",
     r"RNNCell\w+Wrapper": "Use the cells in keras.layers, which take `dropout` and `recurrent_dropout`.",
     r"fractional_(avg|max)_pool": "Use tf.nn.pool, or tf.image.resize for a ratio that is not whole.",
+    r"with_space_to_batch": "Use tf.nn.convolution or tf.nn.pool, which take `dilations`.",
     r"learned_unigram_candidate_sampler": "Count the classes first, and use fixed_unigram_candidate_sampler.",
     r"qu?int(8|16|32)": "Quantized dtypes are left out. Use the integer dtype of that size, and a scale.",
     r"RegisterGradient|no_gradient": "Use tf.custom_gradient or tf.stop_gradient.",

@@ -9,8 +9,9 @@ import numpy as np
 from headrace.core.tensor import Tensor
 from headrace.ops import random as random_ops
 from headrace.ops import random_seeds, shapes
-from headrace.ops.numpy_api.layout import broadcast_arrays
+from headrace.ops.numpy_api.layout import broadcast_arrays, broadcast_to
 from headrace.ops.numpy_api.promotion import asarray, default_float, result_type
+from headrace.ops.sampling import distributions
 
 
 def _shape(size: Any) -> Tensor:
@@ -47,6 +48,12 @@ def random(size: Any = None) -> Tensor:
 def rand(*size: Any) -> Tensor:
     """`random`, with a size for each axis."""
     return random(size)
+
+
+def poisson(lam: Any = 1.0, size: Any = None) -> Tensor:
+    """Counts of events whose mean is `lam`."""
+    rates = asarray(lam, default_float())
+    return distributions.poisson([], rates if size is None else broadcast_to(rates, size), result_type(int))
 
 
 def randint(low: Any, high: Any = None, size: Any = None, dtype: Any = np.int64) -> Tensor:

@@ -38,7 +38,9 @@ from headrace.ops.comparison import (
     not_equal,
 )
 from headrace.ops.counting import bincount, confusion_matrix
+from headrace.ops.nn.ranking import approx_max_k, approx_min_k
 from headrace.ops.norms import l2_normalize
+from headrace.ops.rare.arrays import sobol_sample
 from headrace.ops.reductions import (
     argmax,
     argmin,

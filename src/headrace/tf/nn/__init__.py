@@ -45,6 +45,16 @@ from headrace.ops.losses import (
     sparse_softmax_cross_entropy_with_logits,
     weighted_cross_entropy_with_logits,
 )
+from headrace.ops.nn.candidates import (
+    all_candidate_sampler,
+    compute_accidental_hits,
+    fixed_unigram_candidate_sampler,
+)
+from headrace.ops.nn.fused_batch_norm import batch_norm_with_global_normalization
+from headrace.ops.nn.labels import collapse_repeated, ctc_unique_labels
+from headrace.ops.nn.morphology import dilation2d, erosion2d
+from headrace.ops.nn.ranking import approx_max_k, approx_min_k, isotonic_regression
+from headrace.ops.nn.sampled_losses import nce_loss, sampled_softmax_loss
 from headrace.ops.normalization import (
     batch_normalization,
     local_response_normalization,

@@ -1,0 +1,1 @@
+"""The rarer operations of neural networks, which load with tf.nn."""
