@@ -18,12 +18,9 @@ Timings = dict[Step, tuple[float, int]]
 def describe(name: str, runner: Runner, timings: Timings | None = None) -> str:
     steps = runner.plan.steps
     kernels = [step for step in steps if step.kind == "kernel"]
-    exits = [
-        step for step in runner.table.python_steps.values() if step.kind == "copy" or step.detail[0].reason
-    ]
     lines = [
         f"{name}: {len(kernels)} kernels, an arena of {runner.plan.arena_bytes:,} bytes, "
-        f"{len(exits)} steps that leave native code"
+        f"{len(runner.table.exits)} steps that leave native code"
     ]
     if timings:
         lines.append(f"{'us':>9} {'GFLOP/s':>8} {'KB':>8} {'GB/s':>6}")

@@ -36,6 +36,7 @@ class Context(threading.local):
 class Settings:
     run_eagerly = False
     threads = 0  # 0: as many as the process may use
+    run_large: Callable[..., Any] = staticmethod(lambda op, inputs, attrs: None)  # the compiler sets it
 
 
 context = Context()

@@ -24,7 +24,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from headrace.core import errors
-from headrace.core.context import context, override
+from headrace.core.context import context, override, settings
 from headrace.core.dispatch import NotDenseError
 from headrace.core.dtypes import DType
 from headrace.core.errors import Invalid
@@ -47,6 +47,14 @@ class Effect(enum.IntEnum):
     NONE = 0  # may be folded, merged with its twin, or dropped
     READS = 1  # depends on state, so it keeps its place; dropped if unused
     WRITES = 2  # changes state or may fail on purpose: always runs, in program order
+
+
+class Weight(enum.IntEnum):
+    """The elements in an op's first and last input from which a generated kernel beats the array kernel."""
+
+    LIGHT = 1 << 16  # NumPy makes one pass at the speed of memory
+    MEDIUM = 1 << 14
+    HEAVY = 1 << 12
 
 
 class Call(NamedTuple):
@@ -72,6 +80,7 @@ class Op:
       rearranges: the kernel only moves elements of its inputs of type `T`, so it can also carry
         partly known shape vectors while tracing.
       on_tensors: the kernel takes and returns eager tensors, and may run other ops or user code.
+      weight: if given, large eager calls are compiled. The op needs a kernel or a gradient of its own.
       **allowed: the dtypes that each type variable may take.
     """
 
@@ -85,12 +94,14 @@ class Op:
         kernel_validates: bool = False,
         rearranges: bool = False,
         on_tensors: bool = False,
-        **allowed: frozenset[DType],
+        weight: Weight | None = None,
+        weight: if given, large eager calls are compiled. The op needs a kernel or a gradient of its own.
+      **allowed: frozenset[DType],
     ) -> None:
         self.signature = Signature(signature, allowed)
         self.name = self.signature.name
         self.attrs = attrs or {}
-        self.effect, self.differentiable = effect, differentiable
+        self.effect, self.differentiable, self.weight = effect, differentiable, weight
         self.kernel_validates, self.rearranges, self.on_tensors = kernel_validates, rearranges, on_tensors
         self.is_elementwise = False  # set by the families whose ops broadcast and map their inputs
         self.shape_rule: Callable[..., Any] | None = None
@@ -185,6 +196,10 @@ class Op:
             raise out_of_scope(next(t for t in inputs if isinstance(t, SymbolicTensor))) from None
         try:
             types = self.output_types(inputs, attrs)
+            if self.weight and arrays[0].size + arrays[-1].size >= self.weight:
+                outputs = settings.run_large(self, inputs, attrs)
+                if outputs is not None:
+                    return outputs
             if not self.kernel_validates and self.shape_rule is not None:
                 self.shape_rule(*inputs, **attrs)
             if self.kernel_rule is None or self.on_tensors:

@@ -12,7 +12,7 @@ from headrace.core import dispatch, dtypes, errors
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import FLOATS, NUMERIC, REAL, DType
 from headrace.core.errors import Invalid
-from headrace.core.op import Call, Op
+from headrace.core.op import Call, Op, Weight
 from headrace.core.shape import Shape, compatible, merge
 from headrace.core.static import get_static_value
 from headrace.core.tensor import Array, Tensor
@@ -43,8 +43,16 @@ def _activation(
     The slope is found from the op's output if `from_output`, so that its input need not be kept.
     `curvature` is the slope's derivative in that same tensor; None means zero.
     """
-    forward = Op(f"{name}(features: T) -> activations: T", attrs=attrs, kernel_validates=True, T=allowed)
-    backward = Op(f"{name}Grad(gradients: T, {reads}: T) -> backprops: T", attrs=attrs, T=allowed)
+    forward = Op(
+        f"{name}(features: T) -> activations: T",
+        attrs=attrs,
+        kernel_validates=True,
+        T=allowed,
+        weight=Weight.LIGHT,
+    )
+    backward = Op(
+        f"{name}Grad(gradients: T, {reads}: T) -> backprops: T", attrs=attrs, T=allowed, weight=Weight.LIGHT
+    )
     forward.is_elementwise = True
     forward.shape(same_shape)
     backward.shape(_matching_shapes)
@@ -179,8 +187,8 @@ def crelu(features: Any, axis: Any = -1, name: str | None = None) -> Tensor:
     return Relu(joining.concat([x, -x], axis), name=name)
 
 
-Softmax = Op("Softmax(logits: T) -> softmax: T", T=FLOATS)
-LogSoftmax = Op("LogSoftmax(logits: T) -> logsoftmax: T", T=FLOATS)
+Softmax = Op("Softmax(logits: T) -> softmax: T", T=FLOATS, weight=Weight.MEDIUM)
+LogSoftmax = Op("LogSoftmax(logits: T) -> logsoftmax: T", T=FLOATS, weight=Weight.MEDIUM)
 
 
 @Softmax.shape
@@ -293,8 +301,15 @@ def log_softmax(logits: Any, axis: Any = None, name: str | None = None) -> Tenso
     return _along(LogSoftmax, logits, axis, name)
 
 
-BiasAdd = Op("BiasAdd(value: T, bias: T) -> output: T", attrs={"data_format": "NHWC"}, T=NUMERIC)
-BiasAddGrad = Op("BiasAddGrad(out_backprop: T) -> output: T", attrs={"data_format": "NHWC"}, T=NUMERIC)
+BiasAdd = Op(
+    "BiasAdd(value: T, bias: T) -> output: T", attrs={"data_format": "NHWC"}, T=NUMERIC, weight=Weight.LIGHT
+)
+BiasAddGrad = Op(
+    "BiasAddGrad(out_backprop: T) -> output: T",
+    attrs={"data_format": "NHWC"},
+    T=NUMERIC,
+    weight=Weight.MEDIUM,
+)
 
 
 def _channel_axis(value: Tensor, data_format: str) -> int:

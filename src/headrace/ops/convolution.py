@@ -9,7 +9,7 @@ from headrace.core import dtypes
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import FLOATS, INDEX
 from headrace.core.errors import Invalid
-from headrace.core.op import REQUIRED, Call, Op
+from headrace.core.op import REQUIRED, Call, Op, Weight
 from headrace.core.shape import Shape, merge
 from headrace.core.static import require_value, value_as_shape
 from headrace.core.tensor import Tensor
@@ -29,18 +29,16 @@ class Family:
         attrs["dilations"] = (1,) * (rank + 2)
         allowed = FLOATS | {dtypes.int32} if name == "Conv2D" else FLOATS
         suffix, sizes, size_types = ("V2", "Tshape", {"Tshape": INDEX}) if rank == 3 else ("", "int32", {})
-        self.forward = Op(f"{name}(input: T, filter: T) -> output: T", attrs=attrs, T=allowed)
+        self.forward = Op(f"{name}(input: T, filter: T) -> output: T", attrs=attrs, T=allowed, weight=Weight.HEAVY)
         self.to_input = Op(
             f"{name}BackpropInput{suffix}(input_sizes: {sizes}, filter: T, out_backprop: T) -> output: T",
             attrs=attrs,
             T=allowed,
-            **size_types,  # type: ignore[arg-type]
-        )
+            **size_types,  # type: ignore[arg-type], weight=Weight.HEAVY)
         self.to_filter = Op(
             f"{name}BackpropFilter{suffix}(input: T, filter_sizes: int32, out_backprop: T) -> output: T",
             attrs=attrs,
-            T=FLOATS,
-        )
+            T=FLOATS, weight=Weight.HEAVY)
         self.forward.shape(self._forward_shape)
         self.forward.composite(self._forward_body)
         self.forward.gradient(self._forward_gradient)

@@ -11,7 +11,7 @@ from headrace.core import dispatch, errors
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import FLOATS, INDEX
 from headrace.core.errors import Invalid
-from headrace.core.op import Call, Op
+from headrace.core.op import Call, Op, Weight
 from headrace.core.shape import Shape, compatible, merge
 from headrace.core.static import static_value
 from headrace.core.tensor import Array, Tensor
@@ -32,12 +32,15 @@ from headrace.ops import (
 
 # `backprop` is the derivative of each row's loss in that row's logits.
 SoftmaxCrossEntropyWithLogits = Op(
-    "SoftmaxCrossEntropyWithLogits(features: T, labels: T) -> loss: T, backprop: T", T=FLOATS
+    "SoftmaxCrossEntropyWithLogits(features: T, labels: T) -> loss: T, backprop: T",
+    T=FLOATS,
+    weight=Weight.MEDIUM,
 )
 SparseSoftmaxCrossEntropyWithLogits = Op(
     "SparseSoftmaxCrossEntropyWithLogits(features: T, labels: Tlabels) -> loss: T, backprop: T",
     T=FLOATS,
     Tlabels=INDEX,
+    weight=Weight.MEDIUM,
 )
 
 

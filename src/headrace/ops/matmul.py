@@ -13,7 +13,7 @@ from headrace.core.context import OPERATORS
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import NUMERIC, REAL, DType, as_dtype
 from headrace.core.errors import Invalid
-from headrace.core.op import REQUIRED, Call, Op
+from headrace.core.op import REQUIRED, Call, Op, Weight
 from headrace.core.shape import Shape, compatible, merge
 from headrace.core.static import get_static_value, require_rank
 from headrace.core.tensor import Array, Tensor
@@ -28,9 +28,14 @@ MatMul = Op(
     attrs={"transpose_a": False, "transpose_b": False, "grad_a": False, "grad_b": False},
     kernel_validates=True,
     T=NUMERIC,
+    weight=Weight.HEAVY,
 )
 BatchMatMulV2 = Op(
-    "BatchMatMulV2(x: T, y: T) -> output: T", attrs=_BATCH_ATTRS, kernel_validates=True, T=NUMERIC
+    "BatchMatMulV2(x: T, y: T) -> output: T",
+    attrs=_BATCH_ATTRS,
+    kernel_validates=True,
+    T=NUMERIC,
+    weight=Weight.HEAVY,
 )
 BatchMatMulV3 = Op(
     "BatchMatMulV3(x: Ta, y: Tb) -> output: Tout",

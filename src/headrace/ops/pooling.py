@@ -12,7 +12,7 @@ from headrace.core import dtypes, errors
 from headrace.core.convert import convert_to_tensor, from_array
 from headrace.core.dtypes import FLOATS, INDEX, REAL
 from headrace.core.errors import Invalid
-from headrace.core.op import REQUIRED, Call, Op
+from headrace.core.op import REQUIRED, Call, Op, Weight
 from headrace.core.shape import Shape
 from headrace.core.static import require_value, value_as_shape
 from headrace.core.tensor import Tensor
@@ -142,8 +142,8 @@ def _max_pool_ops(name: str, rank: int, **explicit: Any) -> tuple[Op, Op, Op]:
     """Max pooling, its gradient, and the adjoint of that."""
     attrs = _pool_attrs(rank)
     operands = "(orig_input: T, orig_output: T, grad: T) -> output: T"
-    forward = Op(f"{name}(input: T) -> output: T", attrs=attrs | explicit, T=REAL)
-    backward = Op(f"{name}Grad{operands}", attrs=attrs | explicit, T=REAL)
+    forward = Op(f"{name}(input: T) -> output: T", attrs=attrs | explicit, T=REAL, weight=Weight.HEAVY)
+    backward = Op(f"{name}Grad{operands}", attrs=attrs | explicit, T=REAL, weight=Weight.HEAVY)
     second = Op(f"{name}GradGrad{operands}", attrs=attrs, T=REAL)
 
     forward.shape(lambda x, **attrs: Pool(rank, x._shape, **attrs).output_shape)
@@ -186,8 +186,13 @@ def _max_pool_ops(name: str, rank: int, **explicit: Any) -> tuple[Op, Op, Op]:
 def _avg_pool_ops(name: str, operand: str, rank: int) -> tuple[Op, Op]:
     """Average pooling and its adjoint."""
     attrs = _pool_attrs(rank)
-    forward = Op(f"{name}({operand}: T) -> output: T", attrs=attrs, T=FLOATS)
-    backward = Op(f"{name}Grad(orig_input_shape: int32, grad: T) -> output: T", attrs=attrs, T=FLOATS)
+    forward = Op(f"{name}({operand}: T) -> output: T", attrs=attrs, T=FLOATS, weight=Weight.HEAVY)
+    backward = Op(
+        f"{name}Grad(orig_input_shape: int32, grad: T) -> output: T",
+        attrs=attrs,
+        T=FLOATS,
+        weight=Weight.HEAVY,
+    )
 
     forward.shape(lambda x, **attrs: Pool(rank, x._shape, **attrs).output_shape)
     forward.composite(lambda x, **attrs: Pool(rank, x._shape, **attrs).average(x))

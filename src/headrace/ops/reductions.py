@@ -11,7 +11,7 @@ from headrace.core import dispatch, dtypes
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import BOOL, INDEX, NUMERIC, REAL, DType, as_dtype
 from headrace.core.errors import Invalid, NotKnown
-from headrace.core.op import Call, Op
+from headrace.core.op import Call, Op, Weight
 from headrace.core.shape import Shape
 from headrace.core.static import normalize_axis, static_value
 from headrace.core.tensor import Array, Tensor
@@ -56,6 +56,7 @@ def _reduction(name: str, types: frozenset[DType], reduce: Kernel) -> Op:
         kernel_validates=True,
         Tidx=INDEX,
         **allowed,
+        weight=Weight.MEDIUM,
     )
     op.shape(_reduction_shape)
     op.kernel(lambda x, axes, keep_dims: reduce(x, tuple(axes.ravel().tolist()), keepdims=keep_dims))

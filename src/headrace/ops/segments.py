@@ -11,7 +11,7 @@ from headrace.core import dispatch, dtypes
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import INDEX, NUMERIC, REAL, DType, as_dtype
 from headrace.core.errors import Invalid
-from headrace.core.op import Call, Op
+from headrace.core.op import Call, Op, Weight
 from headrace.core.shape import Shape, compatible
 from headrace.core.static import require_rank, static_value
 from headrace.core.tensor import Array, Tensor
@@ -58,6 +58,7 @@ def _unsorted_op(name: str, types: frozenset[DType], combine: np.ufunc) -> Op:
         T=types,
         Tindices=INDEX | {dtypes.int16},
         Tnumsegments=INDEX,
+        weight=Weight.MEDIUM,
     )
     op.shape(_unsorted_shape)
     op.kernel(lambda data, ids, count: _combine_rows(combine, data, ids, count.item()))

@@ -50,6 +50,11 @@ class Table:
     def at_home(self, home: str) -> list[Buffer]:
         return [buffer for buffer in self.buffers if buffer.home == home]
 
+    @property
+    def exits(self) -> list[Step]:
+        """The steps that leave native code, other than to raise."""
+        return [step for step in self.python_steps.values() if step.kind == "copy" or step.detail[0].reason]
+
     def is_shared(self, step: Step) -> bool:
         return bool(self.rows[self.positions[step], Row.CHUNKS])
 
