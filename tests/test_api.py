@@ -33,6 +33,7 @@ def tensorflow_names(tf):
 
     walk(tf, "tf")
     walk(tf.compat, "tf.compat")
+    walk(tf.experimental, "tf.experimental")
     walk(tf.__internal__, "tf.__internal__")
     return found
 
@@ -42,19 +43,19 @@ def our_modules():
 
 
 def our_names():
-    """Every public path, with its value. Two paths are private, and `tf.raw_ops` is checked op by op."""
+    """Every public path, with its value. Three paths are private, and `tf.raw_ops` is checked op by op."""
     found = {}
     for module in our_modules():
         path = module.removeprefix("headrace.")
         is_private = any(part.startswith("_") and part != "__internal__" for part in path.split("."))
-        if not is_private and not path.startswith(("tf.compiler", "tf.python", "tf.raw_ops")):
+        if not is_private and not path.startswith(("tf.compiler", "tf.core", "tf.python", "tf.raw_ops")):
             members = public_members(importlib.import_module(module))
             found.update({f"{path}.{name}": value for name, value in members.items()})
     return found
 
 
 def test_tensorflow_has_every_name():
-    assert sorted(our_names().keys() - tensorflow_names().keys()) == ["tf.compiler", "tf.python"]
+    assert sorted(our_names().keys() - tensorflow_names().keys()) == ["tf.compiler", "tf.core", "tf.python"]
 
 
 def test_functions_take_tensorflows_parameters():
@@ -72,7 +73,7 @@ def test_classes_can_be_imported_from_the_module_that_they_name():
 
     exported = [value for value in our_names().values() if inspect.isclass(value)]
     classes = {each for cls in exported for each in [*cls.__mro__, *descendants(cls)]}
-    for cls in (cls for cls in classes if cls.__module__.startswith("tensorflow")):
+    for cls in (cls for cls in classes if str(cls.__module__).startswith("tensorflow")):
         assert getattr(importlib.import_module(cls.__module__), cls.__qualname__) is cls
 
 

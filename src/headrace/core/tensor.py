@@ -196,6 +196,12 @@ class SymbolicTensor(Tensor):
             "Use TensorFlow ops, or wrap the NumPy code in tf.numpy_function."
         )
 
+    def __int__(self) -> int:
+        # We know more static values than TensorFlow, and Keras calls int() on any that has one.
+        if self._known is None or self._known.dtype == object:
+            raise TypeError(f"int() needs a value, and {self!r} has none while tracing. Use tf.cast.")
+        return int(self._known)
+
     def __bool__(self) -> NoReturn:
         raise OperatorNotAllowedInGraphError(
             f"Using a symbolic `tf.Tensor` as a Python `bool` is not allowed: {self!r} has no value while "

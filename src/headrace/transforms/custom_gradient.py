@@ -11,7 +11,7 @@ from typing import Any
 from headrace.core import dtypes, nest
 from headrace.core.composite import CompositeTensor
 from headrace.core.context import context, override
-from headrace.core.convert import convert_to_tensor, is_tensor
+from headrace.core.convert import convert_to_tensor
 from headrace.core.graph import Graph, shape_or_handle
 from headrace.core.op import OPS, REQUIRED, Call, Op
 from headrace.core.tensor import Tensor
@@ -75,7 +75,7 @@ _tracing = _Tracing()
 
 
 def _as_operand(value: Any) -> Any:
-    return value if is_tensor(value) or is_variable(value) else convert_to_tensor(value)
+    return value if is_variable(value) else _as_result(value)
 
 
 def _as_result(value: Any) -> Any:

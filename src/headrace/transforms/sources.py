@@ -32,8 +32,8 @@ def wants_zeros(unconnected_gradients: Any) -> bool:
 
 
 def is_variable(value: Any) -> bool:
-    """Whether `value` is a variable, or wraps one as Keras's variables do."""
-    return not isinstance(value, Tensor) and hasattr(value, "_should_act_as_resource_variable")
+    """Whether `value` is a variable, or wraps one as Keras's variables do, except while it casts them."""
+    return hasattr(value, "_should_act_as_resource_variable") and hasattr(value, "handle")
 
 
 def in_creation_order(variables: Iterable[Any]) -> list[Any]:
