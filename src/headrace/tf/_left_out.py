@@ -24,6 +24,13 @@ ADVICE = {
         "StringLookup and Normalization."
     ),
     r"estimator": "Estimator is left out, as it is of TensorFlow since 2.16. Train with keras.Model.fit.",
+    r"saved_model|TrackableView|Checkpoint\w*|latest_checkpoint": (
+        "SavedModel files and checkpoints, and so Keras's model.export, are not available yet. Save a Keras "
+        "model with model.save('model.keras'), or its weights with model.save_weights."
+    ),
+    r"\w*Strategy": "Only the default strategy exists: tf.distribute.get_strategy(), which uses all cores.",
+    r"LinearOperator\w+": "Build the matrix, and wrap it in tf.linalg.LinearOperatorFullMatrix.",
+    r"(random_)?index_shuffle": "Gather from tf.random.experimental.stateless_shuffle of a tf.range.",
     r"contrib": "It ended with TensorFlow 1. Most of it moved to Keras or to the tf namespace.",
     r"load_(op_)?library|get_(include|lib|compile_flags|link_flags)": (
         "Ops compiled for TensorFlow cannot be loaded. Write the op with other ops, or call it through "
