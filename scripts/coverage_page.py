@@ -23,8 +23,7 @@ run `python scripts/coverage_page.py` after adding a name or an op.
 
 ## Left out
 
-Using one of these raises an `AttributeError` that gives the advice below. Any other name that is not on
-this page raises one too.
+Using one of these raises an `AttributeError` that gives the advice below. Other missing names raise one too.
 
 | Name | What to do |
 |---|---|
@@ -60,10 +59,20 @@ def namespaces() -> dict[str, list[str]]:
         path = module.removeprefix("headrace.")
         if "._" not in path and not path.startswith(("tf.python", "tf.compiler", "tf.raw_ops")):
             found[path] = public_names(module)
-    # Some top-level names load on first use, so they are read from the files that define them.
+    # Some top-level names load on first use, so the module does not hold them yet.
     top_files = pkgutil.iter_modules(
         importlib.import_module("headrace.tf._top").__path__, "headrace.tf._top."
     )
+    found["tf"] += [
+        "OptionalSpec",
+        "eig",
+        "eigvals",
+        "initializers",
+        "keras",
+        "losses",
+        "metrics",
+        "optimizers",
+    ]
     found["tf"] = sorted({*found["tf"], *(name for each in top_files for name in public_names(each.name))})
     return {path: names for path, names in found.items() if names}
 
