@@ -182,7 +182,7 @@ def test_sparse_tensors_can_be_serialized(tf):
 def test_machine_code_agrees_with_protobuf_on_damaged_records():
     import tensorflow as tf
 
-    from headrace.text import example_ops, scanner
+    from headrace.text import example_ops, example_scanner
 
     wanted = {b"n": tf.int64, b"xs": tf.float32, b"ids": tf.int64, b"s": tf.string}
     rng, sound, scanned = np.random.default_rng(0), records(tf), 0
@@ -190,7 +190,7 @@ def test_machine_code_agrees_with_protobuf_on_damaged_records():
         record = bytearray(sound[turn % 3])
         record[rng.integers(min(len(record), 70))] = rng.choice([0, 1, 2, 8, 10, 18, 26, 127, 128, 255])
         data = bytes(record[: len(record) - (turn % 7 == 0)])
-        found = scanner.scan([data, sound[0]], wanted)
+        found = example_scanner.scan([data, sound[0]], wanted)
         if found is None:
             continue
         batch = example_ops._Batch(np.array([data, sound[0]], object), np.empty(0, object), "Example")

@@ -41,8 +41,10 @@ def test_folders_and_patterns(tf):
             "a/[w-y].txt",
         ]
         calls = [
-            (g.listdir, "top"), (g.listdir, "none"), (g.mkdir, "a"), (g.mkdir, "p/q"), (g.makedirs, "a/b"),
-            (g.makedirs, "top/sub"), (g.remove, "none"), (g.remove, "a"), (g.rmtree, "none"), (g.stat, "none"),
+            (g.listdir, "top"), (g.listdir, "none"),
+            (g.mkdir, "a"), (g.mkdir, "p/q"), (g.makedirs, "a/b"),
+            (g.makedirs, "top/sub"), (g.remove, "none"), (g.remove, "a"), (g.rmtree, "none"),
+            (g.stat, "none"),
             (g.copy, "top", "a/x.txt"), (g.copy, "top", "a/x.txt", True), (g.copy, "none", "new"),
             (g.rename, "top", "a/x.txt"), (g.rename, "none", "new"), (g.rename, "top", "moved"),
             (tf.io.read_file, "a/x.txt"), (tf.io.read_file, "none"), (tf.io.read_file, "a"),

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from modes import both_ways, eagerly
-from oracle import same_as_tensorflow
+from oracle import assert_same, same_as_tensorflow
 
 WORDS = [["  Hello, Wörld\t", ""], ["a b  c", "ßΣ😀x"]]
 BROKEN = [b"a\xffb\xe2\x82c\xf0\x9f", b"\x01\xed\xa0\x80z", "é😀".encode(), b""]
@@ -313,6 +313,48 @@ def test_csv(tf):
         ],
         "bad defaults": eagerly(decode, "1", [[1, 2]]),
     }
+
+
+def test_a_batch_of_csv_gives_what_its_lines_give_alone():
+    import tensorflow as tf
+
+    rng = np.random.default_rng(0)
+    cells = [
+        "",
+        "0",
+        "-0",
+        "7",
+        "-12",
+        "2147483648",
+        "1.5",
+        "-.5",
+        "5.",
+        "1e3",
+        "1E-3",
+        "1e+22",
+        "1e23",
+        "1e",
+        "-",
+    ]
+    cells += [
+        "0.1234567890123456789",
+        "9007199254740993",
+        "99999999999999999999",
+        " 3",
+        "nan",
+        "x",
+        "NA",
+        "1.2.3",
+    ]
+    cells += ['"4"', '"a,b"', '""', '"a""b"', '"a"b', 'a"', '"', "1,2", "3\r", *map(str, rng.normal(size=20))]
+    options = [{}, {"na_value": "7"}, {"na_value": "NA", "use_quote_delim": False}, {"select_cols": [0, 1]}]
+    for default in np.int32(5), np.int64(5), np.float32(5), np.float64(5), "five", np.zeros(0):
+        for cell in cells:
+            for each in options:
+                alone = eagerly(tf.io.decode_csv, [f"1,{cell}", "2,3"], [0, default], **each)
+                batch = eagerly(tf.io.decode_csv, [f"1,{cell}", "2,3"] * 5, [0, default], **each)
+                expected = [np.tile(column, 5) for column in alone] if isinstance(alone, list) else alone
+                assert_same(batch, expected, tolerance=0, where=f"{cell} {default!r} {each}")
 
 
 def test_csv_from_windows_reads_like_clean_csv():

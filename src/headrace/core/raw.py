@@ -23,6 +23,7 @@ _SHAPE_ATTRS = frozenset({"shape", "element_shape"})
 _AXIS_NAMES = frozenset({"reduction_indices", "split_dim", "squeeze_dims"})
 _KEYWORDS = {
     ("ExpandDims", "dim"): "axis",
+    ("ReduceJoin", "reduction_indices"): "reduction_indices",
     ("Select", "t"): "x",
     ("Select", "e"): "y",
     ("Where", "input"): "condition",
@@ -30,7 +31,7 @@ _KEYWORDS = {
 
 
 def _keyword(op: Op, name: str) -> str:
-    return "axis" if name in _AXIS_NAMES else _KEYWORDS.get((op.name, name), name)
+    return _KEYWORDS.get((op.name, name), "axis" if name in _AXIS_NAMES else name)
 
 
 def raw_function(op: Op) -> Callable[..., Any]:

@@ -16,6 +16,7 @@ from headrace.core.dtypes import DType, as_dtype
 from headrace.core.errors import Invalid
 from headrace.core.shape import Shape
 from headrace.core.tensor import Array, Tensor
+from headrace.text import csv_scanner, native
 from headrace.text.kernels import batch_first_input, encoded, host_op, items, objects, shown
 from headrace.text.numbers import NotANumber, parse_numbers
 from headrace.transforms.batching import RULES
@@ -28,6 +29,7 @@ RULES[DecodeCSV.name] = batch_first_input
 
 _COLUMN_TYPES = dtypes.INDEX | {dtypes.float32, dtypes.float64, dtypes.string}
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+_PLAIN_NUMBER = re.compile(rb"-?\d[-+.eE\d]*")
 
 
 @functools.cache
@@ -101,6 +103,48 @@ def convert_column(fields: list[bytes], dtype: DType, default: Array, na_value: 
     return column
 
 
+def _scanned_column(cells: csv_scanner.Cells, index: int, default: Array, na_value: bytes) -> Array:
+    dtype, unread = as_dtype(default.dtype), ~cells.is_read[index]
+    fields = [cells.data[start:end] for start, end in cells.spans[index, unread].tolist()]
+    converted = convert_column(fields, dtype, default, na_value, index)
+    if dtype is dtypes.string:
+        return converted
+    column = cells.numbers[index].view(np.float64 if dtype.is_floating else np.int64).astype(dtype.numpy)
+    column[unread] = converted
+    return column
+
+
+def scan_columns(
+    lines: list[bytes],
+    defaults: Sequence[Array],
+    delimiter: bytes,
+    use_quotes: bool,
+    na_value: bytes,
+    selected: Sequence[int],
+) -> list[Array] | None:
+    """The columns of many ordinary lines, fast. None if a line is unusual or wrong."""
+    if len(lines) < native.FEWEST_RECORDS or not defaults or delimiter in b'"\r\n':
+        return None
+    types = [as_dtype(default.dtype) for default in defaults]
+    cells = csv_scanner.scan(lines, types, selected, delimiter, use_quotes)
+    if (
+        cells is None
+        or _BYTE_ORDER_MARK in cells.data
+        or (_PLAIN_NUMBER.fullmatch(na_value) and na_value in cells.data)
+    ):
+        return None
+    views = {"f": cells.numbers.view(np.float64), "i": cells.numbers}
+    try:
+        return [
+            views[default.dtype.kind][index].astype(default.dtype)
+            if is_read
+            else _scanned_column(cells, index, default, na_value)
+            for index, (default, is_read) in enumerate(zip(defaults, cells.is_read.all(1).tolist()))
+        ]
+    except Invalid:
+        return None  # the full parser knows the row to blame
+
+
 @DecodeCSV.shape
 def _decode_shape(
     records: Tensor, *defaults: Tensor, select_cols: Sequence[int], **attrs: Any
@@ -125,11 +169,12 @@ def _decode_kernel(
         raise Invalid(f"`field_delim` must be one byte, not {field_delim!r}.")
     if not records.size:
         return [np.empty(records.shape, default.dtype) for default in defaults]
-    columns = _split_columns(items(records), delimiter, use_quote_delim, len(defaults), select_cols)
+    lines, missing = items(records), encoded(na_value)
+    if scanned := scan_columns(lines, defaults, delimiter, use_quote_delim, missing, select_cols):
+        return [column.reshape(records.shape) for column in scanned]
+    columns = _split_columns(lines, delimiter, use_quote_delim, len(defaults), select_cols)
     return [
-        convert_column(fields, as_dtype(default.dtype), default, encoded(na_value), index).reshape(
-            records.shape
-        )
+        convert_column(fields, as_dtype(default.dtype), default, missing, index).reshape(records.shape)
         for index, (fields, default) in enumerate(zip(columns, defaults))
     ]
 

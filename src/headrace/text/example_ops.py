@@ -15,12 +15,12 @@ from headrace.core.errors import Invalid
 from headrace.core.op import REQUIRED, Op
 from headrace.core.shape import Shape, is_static
 from headrace.core.tensor import Array, Tensor
+from headrace.text import example_scanner, native
 from headrace.text.kernels import items, objects, places, shown, splits_of
 from headrace.transforms.batching import RULES
 from headrace.transforms.rows import Rows, Unbatchable
 
 LISTS = {dtypes.string: "bytes_list", dtypes.float32: "float_list", dtypes.int64: "int64_list"}
-_FEWEST_TO_SCAN = 8  # records: below this, a call of machine code costs more than it saves
 
 
 class _ParsingOp(Op):
@@ -132,12 +132,10 @@ class _Batch:
         """Features of Examples, or of the context of SequenceExamples."""
         wanted = dict(zip(keys, types, strict=True))
         is_example = self._message == "Example"
-        if is_example and len(self.records) >= _FEWEST_TO_SCAN and list(map(wanted.get, keys)) == types:
-            from headrace.text import scanner
-
-            if (scanned := scanner.scan(self.records, wanted)) is not None:
-                by_key = dict(zip(wanted, scanned))
-                return [Column(key, *by_key[key]) for key in keys]
+        may_scan = len(self.records) >= native.FEWEST_RECORDS and list(map(wanted.get, keys)) == types
+        if is_example and may_scan and (scanned := example_scanner.scan(self.records, wanted)):
+            by_key = dict(zip(wanted, scanned))
+            return [Column(key, *by_key[key]) for key in keys]
         maps = [(each.features if is_example else each.context).feature for each in self.parsed]
         return [
             _column(key, dtype, [features.get(name) for features in maps])
@@ -176,7 +174,8 @@ def _column(key: bytes, dtype: DType, features: list[Any]) -> Column:
     if dtype is dtypes.string:
         values = objects(chain.from_iterable(lists))
     else:
-        values = np.concatenate([np.asarray(each, dtype.numpy) for each in lists or [[]]])
+        arrays = [np.array(each, dtype.numpy) for each in lists or [[]]]
+        values = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
     return Column(key, values, np.array(counts, np.int64))
 
 
@@ -201,7 +200,7 @@ def _dense(batch: _Batch, column: Column, shape: Any, default: Array) -> Array:
             )
         return _padded(values, lengths, shape[1:], default.reshape(()))
     present = counts == math.prod(shape)
-    if present.all():
+    if np.count_nonzero(present) == len(counts):
         return values.reshape(len(counts), *shape)
     if (wrong := ~present & (counts >= 0)).any():
         row = wrong.argmax()
@@ -220,6 +219,13 @@ def _dense(batch: _Batch, column: Column, shape: Any, default: Array) -> Array:
     return dense
 
 
+def _sparse(batch: _Batch, column: Column) -> tuple[Array, Array, Array]:
+    values = column.values
+    if batch.is_scalar:  # datasets come here for each record, so keep it short
+        return np.arange(len(values))[:, None], values, np.array(values.shape)
+    return batch.sparse(values, list(places(column.lengths)), [column.counts.max(initial=0)])
+
+
 def _by_part(parts: Sequence[Sequence[Any]]) -> list[Any]:
     """All features' first parts, then their second parts, and so on."""
     return list(chain.from_iterable(zip(*parts)))
@@ -235,10 +241,7 @@ def _context(
 ) -> list[Array]:
     types = [*sparse_types, *(as_dtype(default.dtype) for default in defaults), *ragged_value_types]
     columns = iter(batch.columns([key for group in keys for key in items(group)], types))
-    sparse = [
-        batch.sparse(column.values, list(places(column.lengths)), [column.counts.max(initial=0)])
-        for _, column in zip(sparse_types, columns)
-    ]
+    sparse = [_sparse(batch, column) for _, column in zip(sparse_types, columns)]
     dense = [
         batch.unbatched(_dense(batch, column, shape, default))
         for shape, default, column in zip(dense_shapes, defaults, columns)

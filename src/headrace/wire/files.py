@@ -198,9 +198,11 @@ def glob(pattern: Any) -> list[str]:
         return [path for each in pattern for path in glob(each)]
     pattern = as_path(pattern)
     wildcard = _WILDCARD.search(pattern)
-    start = pattern.rfind("/", 0, wildcard.start() if wildcard else len(pattern.rstrip("/"))) + 1
+    if wildcard is None:
+        return [pattern] if exists(pattern) else []
+    start = pattern.rfind("/", 0, wildcard.start()) + 1
     start = max(start, len(pattern) - len(split_scheme(pattern)[1]))
-    paths = [pattern[:start] or "./"] if pattern else []
+    paths = [pattern[:start] or "./"]
     for part in filter(None, pattern[start:].split("/")):
         paths = [join(folder, name) for folder in paths for name in _matches(folder, part)]
     return sorted(paths)

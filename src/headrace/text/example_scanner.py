@@ -7,27 +7,22 @@ and gives up on anything else. The caller then uses a full parser, which also wo
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import enum
 import functools
-import hashlib
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from headrace.compiler.cpu import target
 from headrace.compiler.cpu.builder import BYTE, I32, I64, POINTER, Code, Slot, Val
-from headrace.compiler.cpu.point import Launch
 from headrace.core import dtypes
 from headrace.core.dtypes import DType
 from headrace.core.tensor import Array
+from headrace.text import native
 from headrace.text.kernels import objects
+from headrace.text.native import require, word
 
 _FIELD_1, _FIELD_2, _FIELD_3 = 0x0A, 0x12, 0x1A  # the tags of fields that have a length
 _LIST_TAGS = {dtypes.string: _FIELD_1, dtypes.float32: _FIELD_2, dtypes.int64: _FIELD_3}
-_GIVE_UP = -1
 _HASH_FACTOR = 31
 _FIRST_CAPACITY = 1 << 23  # bytes
 
@@ -45,13 +40,9 @@ class _Reader:
         self.code, self.data = code, data
         self.position = Slot(code.constant(I64, 0))
 
-    def require(self, condition: Val) -> None:
-        with self.code.when(~condition):
-            self.code.give(self.code.constant(I64, _GIVE_UP))
-
     def byte(self, end: Val) -> Val:
         position = self.position.get()
-        self.require(position < end)
+        require(self.code, position < end)
         self.position.set(position + 1)
         return self.data.offset(BYTE, position).load(BYTE).convert(I64)
 
@@ -59,7 +50,7 @@ class _Reader:
         zero = self.code.constant(I64, 0)
         value, shift = Slot(zero), Slot(zero)
         with self.code.forever() as done:
-            self.require(shift.get() < 64)
+            require(self.code, shift.get() < 64)
             byte = self.byte(end)
             value.set(value.get() | (byte & 0x7F) << shift.get())
             with self.code.when(byte < 0x80):
@@ -69,9 +60,9 @@ class _Reader:
 
     def field(self, tag: Val | int, end: Val) -> Val:
         """Step into a field, and give its end."""
-        self.require(self.byte(end).equals(tag))
+        require(self.code, self.byte(end).equals(tag))
         length = self.varint(end)
-        self.require((length > -1) & (length <= end - self.position.get()))
+        require(self.code, (length > -1) & (length <= end - self.position.get()))
         return self.position.get() + length
 
     @contextlib.contextmanager
@@ -82,22 +73,18 @@ class _Reader:
             yield
 
 
-def _word(base: Val, index: Any) -> Val:
-    return base.offset(I64, index)
-
-
 def _emit_lookup(code: Code, key: Val, length: Val, table: Val, mask: Val, names: Val) -> Val:
     """The column of a feature's name, or a negative number."""
     slot = Slot(code.constant(I64, 0))
     with code.loop(0, length) as index:
         slot.set(slot.get() * _HASH_FACTOR + key.offset(BYTE, index).load(BYTE).convert(I64))
     with code.forever() as found:
-        entry = _word(table, (slot.get() & mask) * Key.SIZE)
-        column = _word(entry, Key.COLUMN).load(I64)
+        entry = word(table, (slot.get() & mask) * Key.SIZE)
+        column = word(entry, Key.COLUMN).load(I64)
         with code.when(column < 0):
             code.jump(found)
-        with code.when(_word(entry, Key.LENGTH).load(I64).equals(length)):
-            name = names.offset(BYTE, _word(entry, Key.START).load(I64))
+        with code.when(word(entry, Key.LENGTH).load(I64).equals(length)):
+            name = names.offset(BYTE, word(entry, Key.START).load(I64))
             with code.when(code.call(I32, "@memcmp", name, key, length).equals(0)):
                 code.jump(found)
         slot.set(slot.get() + 1)
@@ -110,7 +97,7 @@ def _emit_locate(code: Code) -> None:
         data, lengths, rows, table, mask, names, spans = parameters
         reader = _Reader(code, data)
         with code.loop(0, rows) as row:
-            record_end = reader.position.get() + _word(lengths, row).load(I64)
+            record_end = reader.position.get() + word(lengths, row).load(I64)
             with reader.until(record_end):
                 features_end = reader.field(_FIELD_1, record_end)
                 with reader.until(features_end):
@@ -119,11 +106,11 @@ def _emit_locate(code: Code) -> None:
                     key = reader.position.get()
                     column = _emit_lookup(code, data.offset(BYTE, key), key_end - key, table, mask, names)
                     reader.position.set(key_end)
-                    reader.require(reader.field(_FIELD_2, entry_end).equals(entry_end))
+                    require(code, reader.field(_FIELD_2, entry_end).equals(entry_end))
                     with code.when(column > -1):
-                        span = _word(spans, (column * rows + row) * 2)
+                        span = word(spans, (column * rows + row) * 2)
                         span.store(reader.position.get())
-                        _word(span, 1).store(entry_end)
+                        word(span, 1).store(entry_end)
                     reader.position.set(entry_end)
         code.give(code.constant(I64, 0))
 
@@ -152,9 +139,9 @@ def _emit_decode(code: Code) -> None:
             start = reader.position.get()
             with code.when(tag.equals(_LIST_TAGS[dtypes.string])), writing(1, 16) as place:
                 place.store(start)
-                _word(place, 1).store(end)
+                word(place, 1).store(end)
             with code.when(tag.equals(_LIST_TAGS[dtypes.float32])):
-                reader.require(((end - start) & 3).equals(0))
+                require(code, ((end - start) & 3).equals(0))
                 with writing((end - start) >> 2, end - start) as place:
                     code.call(POINTER, "@memcpy", place, data.offset(BYTE, start), end - start)
             with code.when(tag.equals(_LIST_TAGS[dtypes.int64])), reader.until(end):
@@ -164,37 +151,20 @@ def _emit_decode(code: Code) -> None:
             reader.position.set(end)
 
         with code.loop(0, columns) as column:
-            tag = _word(tags, column).load(I64)
+            tag = word(tags, column).load(I64)
             used.set((used.get() + 7) & -8)
-            _word(bounds, column * 2).store(used.get())
+            word(bounds, column * 2).store(used.get())
             with code.loop(column * rows, (column + 1) * rows) as cell:
-                reader.position.set(_word(spans, cell * 2).load(I64))
-                end = _word(spans, cell * 2 + 1).load(I64)
+                reader.position.set(word(spans, cell * 2).load(I64))
+                end = word(spans, cell * 2 + 1).load(I64)
                 with code.when(reader.position.get() < end):
-                    reader.require(reader.field(tag, end).equals(end))
+                    require(code, reader.field(tag, end).equals(end))
                     count.set(zero)
                     with reader.until(end):
                         emit_values(tag, reader.field(_FIELD_1, end))
-                    _word(counts, cell).store(count.get())
-            _word(bounds, column * 2 + 1).store(used.get())
+                    word(counts, cell).store(count.get())
+            word(bounds, column * 2 + 1).store(used.get())
         code.give(used.get())
-
-
-def _emit(code: Code) -> Launch:
-    _emit_locate(code)
-    _emit_decode(code)
-    return Launch(0, 0)
-
-
-@functools.cache
-def _functions() -> tuple[Any, ...]:
-    from headrace.compiler.cpu import jit
-
-    version = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
-    library = jit.load(("examples", version), target.current_target(), _emit, ["locate", "decode"])
-    locate = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 7)(library.addresses["locate"])
-    decode = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 9)(library.addresses["decode"])
-    return locate, decode, library
 
 
 @functools.lru_cache(64)
@@ -213,11 +183,14 @@ def _hash_table(keys: tuple[bytes, ...]) -> tuple[bytes, int, bytes]:
 
 def scan(records: list[bytes], wanted: dict[bytes, DType]) -> list[tuple[Array, Array]] | None:
     """Each wanted feature's values, and their count in each record: -1 where it is missing. Or None."""
-    locate, decode, _ = _functions()
+    locate, decode = native.function(_emit_locate, "locate", 7), native.function(_emit_decode, "decode", 9)
     data, rows, columns = b"".join(records), len(records), len(wanted)
     lengths = np.fromiter(map(len, records), np.int64, rows)
     spans = np.zeros((columns, rows, 2), np.int64)
-    if locate(data, lengths.ctypes.data, rows, *_hash_table(tuple(wanted)), spans.ctypes.data) == _GIVE_UP:
+    if (
+        locate(data, lengths.ctypes.data, rows, *_hash_table(tuple(wanted)), spans.ctypes.data)
+        == native.GIVE_UP
+    ):
         return None
     tags = np.array([_LIST_TAGS[dtype] for dtype in wanted.values()], np.int64).tobytes()
     counts, bounds = np.full((columns, rows), -1, np.int64), np.empty((columns, 2), np.int64)
@@ -225,7 +198,7 @@ def scan(records: list[bytes], wanted: dict[bytes, DType]) -> list[tuple[Array, 
     out = np.empty(min(2 * len(data), _FIRST_CAPACITY), np.uint8)
     while (needed := decode(*arguments, out.ctypes.data, len(out))) > len(out):
         out = np.empty(needed, np.uint8)
-    if needed == _GIVE_UP:
+    if needed == native.GIVE_UP:
         return None
     return [
         (_values(out[start:end], dtype, data), count)

@@ -1,0 +1,45 @@
+"""Turns the parsers that are written with the compiler's builder into functions that Python can call."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import hashlib
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from headrace.compiler.cpu.builder import I64, Code, Val
+
+GIVE_UP = -1  # what a parser returns on data that it leaves to Python
+FEWEST_RECORDS = 8  # below this, a call of machine code costs more than it saves
+
+
+def word(base: Val, index: Any) -> Val:
+    """The address of an element in an array of 64-bit words."""
+    return base.offset(I64, index)
+
+
+def require(code: Code, condition: Val) -> None:
+    """Give up unless `condition` holds."""
+    with code.when(~condition):
+        code.give(code.constant(I64, GIVE_UP))
+
+
+@functools.cache
+def function(emit: Callable[[Code], None], name: str, parameter_count: int) -> Any:
+    """The function `name` that `emit` writes. It takes addresses and integers, and releases the GIL."""
+    from headrace.compiler.cpu import jit, point, target
+
+    def write(code: Code) -> Any:
+        emit(code)
+        return point.Launch(0, 0)
+
+    sources = Path(inspect.getfile(emit)).read_bytes() + Path(__file__).read_bytes()
+    library = jit.load((name, hashlib.sha256(sources).hexdigest()), target.current_target(), write, [name])
+    loaded: Any = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * parameter_count)(
+        library.addresses[name]
+    )
+    loaded.library = library  # which keeps the code mapped
+    return loaded
