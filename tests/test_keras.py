@@ -139,6 +139,33 @@ def test_either_package_may_be_imported_first(first, tmp_path):
     assert (run.returncode, run.stdout, run.stderr) == (0, b"", b"")
 
 
+@same_as_tensorflow(tolerance=1e-2)
+def test_float8_layer_under_mixed_precision(tf):
+    tf.keras.utils.set_random_seed(0)
+    layer = tf.keras.layers.Dense(2, dtype="float8_from_mixed_bfloat16")
+    return layer(features(3)[:2], training=True)
+
+
+def test_tensorboard_callback(tmp_path):
+    import tensorflow as tf
+    from tensorflow.core.util import event_pb2
+    from tensorflow.python.lib.io import tf_record
+
+    callback = tf.keras.callbacks.TensorBoard(str(tmp_path))
+    history, _ = trained(classifier(tf, features(4), dense), features(4), callbacks=[callback])
+    (path,) = (tmp_path / "train").iterdir()
+    events = map(event_pb2.Event.FromString, tf_record.tf_record_iterator(str(path)))
+    values = [value for event in events for value in event.summary.value if value.tag == "epoch_loss"]
+    assert [tf.make_ndarray(value.tensor) for value in values] == pytest.approx(history["loss"])
+
+
+def test_export_is_refused(tmp_path):
+    import tensorflow as tf
+
+    with pytest.raises(AttributeError, match=r"model\.export.*model\.save"):
+        classifier(tf, features(4), dense).export(tmp_path / "exported", verbose=False)
+
+
 @same_as_tensorflow
 def test_default_strategy(tf):
     strategy, x = tf.distribute.get_strategy(), tf.constant([[1.0, 2.0], [3.0, 5.0]])
@@ -213,5 +240,6 @@ def test_what_keras_relies_on_in_plain_ops(tf):
         "plain loop variables": tf.while_loop(lambda i, x: i < 3, total, (0, np.array(0))),
         "float8": tf.cast(tf.cast([1.1, -300.0], float8), tf.float32),
         "datasets are no tensors": tf.is_tensor(tf.data.Dataset.range(2)),
+        "static values": tf.function(lambda x: tf.keras.ops.associative_scan(tf.add, x))(tf.range(6)),
         "remat": tf.keras.layers.Lambda(tf.recompute_grad(tf.keras.layers.ReLU()))(tf.stack([two, -two])),
     }

@@ -23,6 +23,7 @@ from headrace.core.indexed_slices import IndexedSlices
 from headrace.core.op import REQUIRED, Op
 from headrace.core.shape import Shape, TensorShape, as_dims, compatible, generalize, merge, refines
 from headrace.core.signature import WrongType
+from headrace.core.static import static_value
 from headrace.core.tensor import Array, Handle, Tensor, boxed
 from headrace.ops import assertions, casts, comparison, creation, list_value, shapes
 from headrace.ops.transparent import TransparentOp
@@ -267,10 +268,17 @@ def _with_one_index_type(leaves: Sequence[Any], graphs: Sequence[Graph]) -> Sequ
 
 def _trace_branches(op: Op, selector: Tensor, functions: Sequence[Any], caller: str, name: str | None) -> Any:
     graphs, results = [], []
-    for function in functions:
-        with Graph(f"{name or caller}_branch", context.graph).as_default() as graph:
-            results.append(nest.map_structure(_as_leaf, function()))
-        graphs.append(graph)
+    known = static_value(selector) if op is If else None
+    never_taken = None if known is None else int(bool(known))
+    for branch, function in enumerate(functions):
+        try:
+            with Graph(f"{name or caller}_branch", context.graph).as_default() as graph:
+                results.append(nest.map_structure(_as_leaf, function()))
+            graphs.append(graph)
+        except ValueError as error:
+            # We know more shapes than TensorFlow, so we can find a fault that it would never meet.
+            if branch != never_taken or not isinstance(error.__context__, Invalid):
+                raise
     for result in results[1:]:
         try:
             nest.assert_same_structure(results[0], result)
@@ -284,7 +292,10 @@ def _trace_branches(op: Op, selector: Tensor, functions: Sequence[Any], caller: 
         _common_leaf(leaves, f"tf.{caller}: the branches differ in result {position}")
         for position, leaves in enumerate(by_result)
     ]
-    outputs = add_branches(op, selector, graphs, name or caller)
+    if len(graphs) < len(functions):
+        outputs = graphs[0].replay(graphs[0].captured)
+    else:
+        outputs = add_branches(op, selector, graphs, name or caller)
     return nest.pack_sequence_as(results[0], _assemble(likes, outputs))
 
 

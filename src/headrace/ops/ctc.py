@@ -188,7 +188,7 @@ def _search(frames: Array, beam_width: int) -> list[tuple[tuple[int, ...], float
             row, label = divmod(int(best), extended.shape[1])
             if extended[row, label] > -math.inf:
                 candidates[prefixes[row] + (label,)][1] = extended[row, label]
-        beam = dict(sorted(candidates.items(), key=lambda item: -np.logaddexp(*item[1]))[:beam_width])
+        beam = dict(sorted(candidates.items(), key=lambda item: -np.logaddexp.reduce(item[1]))[:beam_width])
     return [(prefix, np.logaddexp(*ways)) for prefix, ways in beam.items()]
 
 
