@@ -20,7 +20,8 @@ R.from_tensor(d); R.from_tensor(d, [2, 0, 9, -1]); R.from_tensor(r.to_tensor(), 
 R.from_tensor(u.to_tensor(), padding=[0, 0]); R.from_tensor(q.to_tensor(), q.nested_row_lengths())
 R.from_tensor(q.to_tensor(), ragged_rank=2); R.from_tensor(q.to_tensor(), padding=0, ragged_rank=2)
 u.to_tensor(shape=[None, 1, 3]); u.to_tensor(d[0, :2]); r.to_tensor(d[0])
-r[None].to_tensor(shape=[2, None, 1]); q.to_tensor(shape=[1, 2, 1]); tf.ragged.range([1, 2], [3]); R.from_tensor(d, [1], 0); R.from_tensor([1]); R.from_sparse(r.to_sparse())
+r[None].to_tensor(shape=[2, None, 1]); q.to_tensor(shape=[1, 2, 1]); tf.ragged.range([1, 2], [3])
+R.from_tensor(d, [1], 0); R.from_tensor([1]); R.from_sparse(r.to_sparse())
 R.from_sparse(s)
 r.values, r.row_splits, r.nrows(), r.row_starts(), r.row_limits(), r.value_rowids(), r.row_lengths()
 q.flat_values, q.nested_row_splits, q.nested_value_rowids(), q.nested_row_lengths(), q.row_lengths(2)
@@ -70,6 +71,8 @@ tf.reduce_sum(r); tf.reduce_sum(r, 0); tf.reduce_sum(q, 1); tf.reduce_sum(q, [0,
 tf.reduce_prod(q, 0); tf.reduce_max(r, 1); tf.reduce_min(u, 1); tf.reduce_mean(u, 1); tf.reduce_mean(i, 1)
 tf.reduce_mean(r, keepdims=True); tf.reduce_sum(q, 1, keepdims=True); tf.reduce_sum(r, 2)
 tf.reduce_mean(q, 0)
+tf.gather(R.from_tensor(d), [1]); tf.tile(R.from_tensor(d), [1, 2]); R.from_tensor(d)[::2]
+tf.nn.softmax(q, 1)
 tf.reduce_any(r > 3, 1); tf.reduce_all(q > 1, 0); tf.math.reduce_variance(r, 0); tf.math.reduce_std(r)
 tf.math.unsorted_segment_sum(r, [1, 0, 1, 1], 3); tf.math.unsorted_segment_max(i, i, 3)
 tf.math.unsorted_segment_mean(r, [0, 0, 1, 1], 2); tf.math.unsorted_segment_sqrt_n(r, [0, 0, 1, 1], 2)
@@ -151,7 +154,8 @@ tf.nn.safe_embedding_lookup_sparse(d, c.with_values([1, -1, 2]), combiner="sum")
 """
 
 EAGER_ONLY = """
-repr(r), str(q), repr(u), repr(w), repr(i[:0]), repr(s), repr(tf.shape(u)), repr(tf.ragged.constant([[1], [2]]))
+repr(r), str(q), repr(u), repr(w), repr(i[:0]), repr(s), repr(tf.shape(u))
+repr(tf.ragged.constant([[1], [2]])); tf.sparse.bincount(np.array([2**40]))
 q.to_list(), u.to_list(), r[::2, :2].numpy(), list(r.numpy()), list(r); r == r[::-1]; bool(r); R([1], None)
 repr(tf.type_spec_from_value(u)), repr(tf.type_spec_from_value(s)), repr(SPEC._batch(2)), repr(SPEC)
 SPEC.is_compatible_with(i[0]), tf.RaggedTensorSpec([None, None], tf.int32).is_compatible_with(i)
@@ -310,3 +314,9 @@ def test_a_loop_carries_a_growing_ragged_tensor():
 def test_an_op_with_no_ragged_form_says_what_to_do():
     with pytest.raises(ValueError, match=r"RaggedTensor. Pad it with .to_tensor\(\)"):
         tf.sort(operands(tf)["r"])
+
+
+def test_map_fn_of_no_rows_in_a_function():
+    spec = tf.RaggedTensorSpec([None, None])
+    doubled = tf.function(lambda x: tf.map_fn(lambda row: row * 2, x), [spec])
+    assert doubled(operands(tf)["r"][:0]).to_list() == []

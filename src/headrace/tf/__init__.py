@@ -6,7 +6,6 @@ from headrace._alias import load_keras as _load_keras
 from headrace.tf import _lazy
 from headrace.tf._top.arrays import *
 from headrace.tf._top.autodiff import *
-from headrace.tf._top.composites import *
 from headrace.tf._top.control import *
 from headrace.tf._top.core import *
 from headrace.tf._top.function import *
@@ -33,6 +32,10 @@ def __getattr__(name: str) -> _typing.Any:
         from headrace.tf._top import rare
 
         return globals().setdefault(name, getattr(rare, name))
+    if name in ("RaggedTensor", "RaggedTensorSpec", "SparseTensor", "SparseTensorSpec"):
+        from headrace.tf._top import composites
+
+        return globals().setdefault(name, getattr(composites, name))
     if name == "OptionalSpec":
         from headrace.data.optional import OptionalSpec
 

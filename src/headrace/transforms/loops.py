@@ -12,8 +12,6 @@ from headrace.core.dispatch import NotDense
 from headrace.core.spec import TensorSpec
 from headrace.core.tensor import Tensor
 from headrace.ops import control_flow, shapes
-from headrace.ops.ragged.spec import RaggedTensorSpec
-from headrace.ops.sparse.tensor import SparseTensorSpec
 from headrace.ops.tensor_array import TensorArray
 
 
@@ -101,18 +99,19 @@ def map_fn(
     If they differ from the rows in structure or dtype, `fn_output_signature` gives their dtypes or specs.
     """
     like = dtype if fn_output_signature is None else fn_output_signature
-    if any(isinstance(x, NotDense | RaggedTensorSpec | SparseTensorSpec) for x in nest.flatten((elems, like))):
+    if any(
+        isinstance(x, NotDense | TypeSpec) and not isinstance(x, TensorSpec)
+        for x in nest.flatten((elems, like))
+    ):
         from headrace.ops.ragged import mapping
 
         return mapping.map_rows(fn, elems, like, back_prop, name)
     rows = _Rows("tf.map_fn", fn, elems)
     types = [tensor.dtype for tensor in rows.tensors] if like is None else nest.flatten(like)
     like = elems if like is None else like
-    specs = [each if isinstance(each, TypeSpec) else TensorSpec(None, each) for each in types]
+    specs = [each if isinstance(each, TensorSpec) else TensorSpec(None, each) for each in types]
     arrays = []
     for spec in specs:
-        if not isinstance(spec, TensorSpec):
-            raise TypeError(f"tf.map_fn stacks dense, ragged and sparse tensors, so `fn_output_signature` cannot hold {spec}.")
         arrays.append(TensorArray(spec.dtype, rows.count, infer_shape=infer_shape, element_shape=spec.shape))
 
     def step(index: Tensor, arrays: list[TensorArray]) -> list[TensorArray]:

@@ -48,9 +48,7 @@ def merge_dims(x: Any, outer_axis: int, inner_axis: int) -> Any:
     if outer > 1:
         return x.with_values(merge_dims(x.values, outer - 1, inner - 1))
     below = rows.with_ragged_rank(x.values, 1, x.row_splits.dtype)
-    widths = x.uniform_row_length, below.uniform_row_length
-    width = None if any(each is None for each in widths) else widths[0] * widths[1]
-    merged = RowPartition(gather.gather(below.row_splits, x.row_splits), uniform_row_length=width)
+    merged = RowPartition(gather.gather(below.row_splits, x.row_splits))
     return merge_dims(assemble(below.values, [merged]), 1, inner - 1)
 
 
@@ -118,9 +116,7 @@ def _join(values: list[Any], axis: int, stacking: bool) -> Any:
     woven = rows.take_rows(rows.concat_rows(values), shapes.reshape(in_turn, [-1]))
     if stacking:
         return assemble(woven, [RowPartition(partition.uniform(count, nrows, dtype).row_splits())])
-    widths = [x.uniform_row_length for x in values]
-    width = None if any(each is None for each in widths) else sum(widths)
-    return assemble(woven.values, [RowPartition(woven.row_splits[::count], uniform_row_length=width)])
+    return assemble(woven.values, [RowPartition(woven.row_splits[::count])])
 
 
 def tile(x: Any, multiples: Any) -> Any:
@@ -135,11 +131,7 @@ def tile(x: Any, multiples: Any) -> Any:
     x = x.with_values(tile(x.values, joining.concat([[1], multiples[2:]], 0)))
     order = joining.tile(count_up(row_count(x)), [down])
     values = rows.take_rows(x, joining.repeat(order, across)).values
-    splits = partition.of_lengths(gather.gather(level.row_lengths(), order) * across).row_splits()
-    width = x.uniform_row_length
-    return assemble(
-        values, [RowPartition(splits, uniform_row_length=None if width is None else width * across)]
-    )
+    return assemble(values, [partition.of_lengths(gather.gather(level.row_lengths(), order) * across)])
 
 
 def reverse(x: Any, axis: Any) -> Any:

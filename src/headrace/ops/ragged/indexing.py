@@ -147,7 +147,7 @@ def _within_rows(x: RaggedTensor, row_ids: Tensor, offsets: Tensor) -> Tensor:
 
 def gather(params: Any, indices: Any, axis: Any, batch_dims: int = 0) -> Any:
     """`tf.gather`, where `params` or `indices` may be ragged."""
-    params, indices = as_tensor_or_ragged(params), as_tensor_or_ragged(indices, dtypes.int32)
+    params, indices = as_tensor_or_ragged(params), as_tensor_or_ragged(indices, dtypes.int64)
     if not (is_ragged(params) or is_ragged(indices)):
         return dense.gather(params, indices, axis=axis, batch_dims=batch_dims)
     axis, rank = positive_axis(axis, params.shape.rank), rows.rank_of(indices)
@@ -159,10 +159,9 @@ def gather(params: Any, indices: Any, axis: Any, batch_dims: int = 0) -> Any:
             return indices.with_flat_values(dense.gather(params, indices.flat_values))
         if rank == 0:
             return rows.take_rows(params, indices[None]).values
-        levels = partitions_of(indices)
         indices = rows.with_ragged_rank(indices, rank - 1, params.row_splits.dtype)
-        levels += tuple(RowPartition(each.row_splits()) for each in partitions_of(indices)[len(levels) :])
-        return assemble(rows.take_rows(params, flat_of(indices)), levels)
+        taken = assemble(rows.take_rows(params, flat_of(indices)), partitions_of(indices))
+        return rows.without_uniform_lengths(taken)
     params = rows.with_ragged_rank(params, 1, rows.splits_dtype(params, indices))
     if batch_dims > 1:
         indices = rows.with_ragged_rank(indices, 1)
@@ -212,7 +211,7 @@ def boolean_mask(data: Any, mask: Any, name: str | None = None) -> Any:
         if not is_ragged(data):
             return dense.boolean_mask(data, mask, name=name)
         require(row_count(data) == row_count(mask), "`mask` must have an item for each row of `data`.")
-        return rows.take_rows(data, dense.where(mask)[:, 0])
+        return gather(data, dense.where(mask)[:, 0], 0)
     data, mask = (rows.with_ragged_rank(x, 1, rows.splits_dtype(data, mask)) for x in (data, mask))
     require_same_rows(data._row_partition, mask._row_partition, "`data` and `mask`")
     level = RowPartition(data.row_splits)

@@ -8,6 +8,7 @@ from typing import Any
 from headrace.core import dtypes, nest
 from headrace.core.composite import TypeSpec
 from headrace.core.convert import convert_to_tensor
+from headrace.core.shape import TensorShape
 from headrace.core.spec import TensorSpec, type_spec_from_value
 from headrace.core.tensor import Tensor
 from headrace.ops import control_flow, creation, shapes
@@ -89,6 +90,9 @@ def map_rows(fn: Callable[[Any], Any], elems: Any, signature: Any, back_prop: bo
     like = elems if signature is None else signature
     given = map(_row_spec, leaves) if signature is None else nest.flatten(signature)
     specs = [each if isinstance(each, TypeSpec) else TensorSpec(None, each) for each in given]
+    for spec in specs:
+        if not isinstance(spec, TensorSpec | RaggedTensorSpec | SparseTensorSpec):
+            raise TypeError(f"tf.map_fn stacks dense, ragged and sparse tensors, so it cannot return {spec}.")
     count = _count(leaves[0])
     for other in leaves[1:]:
         partition.require(_count(other) == count, "tf.map_fn: all of `elems` must have equally many rows.")
@@ -103,15 +107,27 @@ def map_rows(fn: Callable[[Any], Any], elems: Any, signature: Any, back_prop: bo
         shapes_seen.update({(i, j): x.shape[1:] for i, each in enumerate(parts) for j, x in enumerate(each)})
         return position + 1, nest.map_structure(lambda array, x: array.write(position, x), arrays, parts)
 
-    empty = [[TensorArray(dtype, count, infer_shape=False) for dtype in _part_types(spec)] for spec in specs]
+    empty = [
+        [TensorArray(dtype, count, dynamic_size=True, infer_shape=False) for dtype in _part_types(spec)]
+        for spec in specs
+    ]
     _, arrays = control_flow.while_loop(
         lambda i, _: i < count, step, (0, empty), back_prop=back_prop, name=name
     )
-    joined = nest.map_structure(lambda array: array.concat(), arrays)
-    for (i, j), inner in shapes_seen.items():
-        joined[i][j].set_shape([None] + inner)
+    joined = [
+        [_concat(array, shapes_seen[i, j], count) for j, array in enumerate(each)]
+        for i, each in enumerate(arrays)
+    ]
     results = [_joined(spec, parts, partition.static_int(count)) for spec, parts in zip(specs, joined)]
     return nest.pack_sequence_as(like, results)
+
+
+def _concat(array: TensorArray, inner: TensorShape, count: Tensor) -> Tensor:
+    if inner.is_fully_defined():  # an empty last item gives the shape, should there be no other
+        array = array.write(count, creation.zeros([0, *inner], array.dtype))
+    joined = array.concat()
+    joined.set_shape([None] + inner)
+    return joined
 
 
 def _no_rows(spec: Any) -> Any:

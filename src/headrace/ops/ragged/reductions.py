@@ -7,7 +7,7 @@ from typing import Any
 
 from headrace.core import dtypes
 from headrace.core.tensor import Tensor
-from headrace.ops import arithmetic, casts, creation, gather, scans, segments, shapes, unary
+from headrace.ops import activations, arithmetic, casts, creation, gather, scans, segments, shapes, unary
 from headrace.ops import reductions as dense
 from headrace.ops.extents import as_index
 from headrace.ops.matmul import matmul as dense_matmul
@@ -29,11 +29,8 @@ def reduce_segments(by_segment: BySegment, data: Any, segment_ids: Any, num_segm
         indexing.require_same_rows(data._row_partition, ids._row_partition, "`data` and `segment_ids`")
         return reduce_segments(by_segment, data.values, ids.values, num_segments)
     level, row_ids = data._row_partition, data.value_rowids()
-    if level.is_uniform():
-        result = partition.uniform(level.uniform_row_length(), num_segments, level.dtype)
-    else:
-        longest = segments.unsorted_segment_max(level.row_lengths(), ids, num_segments)
-        result = partition.of_lengths(arithmetic.maximum(longest, 0))
+    longest = segments.unsorted_segment_max(level.row_lengths(), ids, num_segments)
+    result = partition.of_lengths(arithmetic.maximum(longest, 0))
     ids = gather.gather(ids, row_ids)
     targets = gather.gather(result.row_splits(), arithmetic.maximum(ids, 0)) + level._offsets(row_ids)
     targets = gather.where(ids < 0, -1, targets)
@@ -108,22 +105,33 @@ def segment_sqrt_n(data: Any, segment_ids: Any, num_segments: Any, name: str | N
     return reduce_segments(segments.unsorted_segment_sqrt_n, data, segment_ids, num_segments)
 
 
-def _below_maximum(logits: Any, axis: int) -> Any:
-    return logits - shapes.stop_gradient(reduce_max(logits, axis, keepdims=True))
+def _normalize(by_row: Callable[..., Tensor], logits: Any, axis: Any, finish: Callable[..., Any]) -> Any:
+    """`finish(shifted, totals)`, of the logits less their maximum and the sums of their exponentials."""
+    axis = positive_axis(-1 if axis is None else axis, logits.shape.rank)
+    if axis > logits.ragged_rank:
+        return logits.with_flat_values(by_row(logits.flat_values, axis - logits.ragged_rank))
+    if axis > 1:
+        return logits.with_values(_normalize(by_row, logits.values, axis - 1, finish))
+    if axis == 0 or is_ragged(logits.values):
+        shifted = logits - shapes.stop_gradient(reduce_max(logits, axis, keepdims=True))
+        return finish(shifted, reduce_sum(unary.exp(shifted), axis, keepdims=True))
+    values, ids, count = logits.values, logits.value_rowids(), row_count(logits)
+    peaks = segments.unsorted_segment_max(shapes.stop_gradient(values), ids, count)
+    shifted = values - gather.gather(peaks, ids)
+    totals = segments.unsorted_segment_sum(unary.exp(shifted), ids, count)
+    return logits.with_values(finish(shifted, gather.gather(totals, ids)))
 
 
 def softmax(logits: Any, axis: Any = None, name: str | None = None) -> Any:
     """The softmax of each slice along an axis."""
-    axis = -1 if axis is None else axis
-    powers = unary.exp(_below_maximum(logits, axis))
-    return powers / reduce_sum(powers, axis, keepdims=True)
+    return _normalize(activations.softmax, logits, axis, lambda shifted, totals: unary.exp(shifted) / totals)
 
 
 def log_softmax(logits: Any, axis: Any = None, name: str | None = None) -> Any:
     """The logarithm of `softmax`."""
-    axis = -1 if axis is None else axis
-    shifted = _below_maximum(logits, axis)
-    return shifted - unary.log(reduce_sum(unary.exp(shifted), axis, keepdims=True))
+    return _normalize(
+        activations.log_softmax, logits, axis, lambda shifted, totals: shifted - unary.log(totals)
+    )
 
 
 def reduce_logsumexp(input_tensor: Any, axis: Any = None, keepdims: bool = False, name: Any = None) -> Any:

@@ -106,13 +106,13 @@ def concat_rows(tensors: Sequence[Any]) -> Any:
     """The rows of all `tensors`, which are `alike`, one after another."""
     if not is_ragged(tensors[0]):
         return joining.concat(list(tensors), 0)
-    partitions = [x._row_partition for x in tensors]
-    lengths = joining.concat([rows.row_lengths() for rows in partitions], 0)
-    widths = {rows.static_uniform_row_length for rows in partitions}
-    is_uniform = len(widths) == 1 and None not in widths
-    width = partitions[0].uniform_row_length() if is_uniform else None
-    joined = RowPartition(partition.of_lengths(lengths).row_splits(), uniform_row_length=width)
-    return assemble(concat_rows([x.values for x in tensors]), [joined])
+    lengths = joining.concat([x.row_lengths() for x in tensors], 0)
+    return assemble(concat_rows([x.values for x in tensors]), [partition.of_lengths(lengths)])
+
+
+def without_uniform_lengths(x: Any) -> Any:
+    """`x` with all its row partitions taken for ragged, as the results of most ops are in TensorFlow."""
+    return assemble(flat_of(x), [RowPartition(rows.row_splits()) for rows in partitions_of(x)])
 
 
 def stack_rows(rows: Sequence[Any], dtype: DType | None = None) -> Any:

@@ -53,7 +53,7 @@ def bincount(
         raise ValueError(f"`axis` must be None, 0 or -1, not {axis!r}.")
     if weights is not None and binary_output:
         raise ValueError("A binary output has no use for `weights`. Give only one of them.")
-    values = values if isinstance(values, SparseTensor) else as_tensor_or_ragged(values, dtypes.int32)
+    values = values if isinstance(values, SparseTensor) else as_tensor_or_ragged(values)
     bins = as_index(_elements(values), dtypes.int64)
     amounts = creation.ones_like(_elements(values)) if weights is None else _weights_for(values, weights)
     require(bins >= 0, "Negative values cannot be counted, but these are", bins)

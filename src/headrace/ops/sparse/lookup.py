@@ -34,7 +34,7 @@ def _by_segment(
     combine: Any, data: Any, indices: Any, segment_ids: Any, count: Any, name: Any, sparse_gradient: bool
 ) -> Tensor:
     data = convert_to_tensor(data)
-    indices, ids = (convert_to_tensor(x, dtype_hint=dtypes.int32) for x in (indices, segment_ids))
+    indices, ids = (convert_to_tensor(x, dtype_hint=dtypes.int64) for x in (indices, segment_ids))
     require(ids[:1] >= 0, "`segment_ids` cannot be negative, but is", ids)
     require(ids[1:] >= ids[:-1], "`segment_ids` must be sorted, but is", ids)
     rows = gather.gather(data, indices) if sparse_gradient else gather.gather_densely(data, indices, 0)
