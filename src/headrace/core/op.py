@@ -95,8 +95,7 @@ class Op:
         rearranges: bool = False,
         on_tensors: bool = False,
         weight: Weight | None = None,
-        weight: if given, large eager calls are compiled. The op needs a kernel or a gradient of its own.
-      **allowed: frozenset[DType],
+        **allowed: frozenset[DType],
     ) -> None:
         self.signature = Signature(signature, allowed)
         self.name = self.signature.name

@@ -29,16 +29,22 @@ class Family:
         attrs["dilations"] = (1,) * (rank + 2)
         allowed = FLOATS | {dtypes.int32} if name == "Conv2D" else FLOATS
         suffix, sizes, size_types = ("V2", "Tshape", {"Tshape": INDEX}) if rank == 3 else ("", "int32", {})
-        self.forward = Op(f"{name}(input: T, filter: T) -> output: T", attrs=attrs, T=allowed, weight=Weight.HEAVY)
+        self.forward = Op(
+            f"{name}(input: T, filter: T) -> output: T", attrs=attrs, T=allowed, weight=Weight.HEAVY
+        )
         self.to_input = Op(
             f"{name}BackpropInput{suffix}(input_sizes: {sizes}, filter: T, out_backprop: T) -> output: T",
             attrs=attrs,
             T=allowed,
-            **size_types,  # type: ignore[arg-type], weight=Weight.HEAVY)
+            weight=Weight.HEAVY,
+            **size_types,  # type: ignore[arg-type]
+        )
         self.to_filter = Op(
             f"{name}BackpropFilter{suffix}(input: T, filter_sizes: int32, out_backprop: T) -> output: T",
             attrs=attrs,
-            T=FLOATS, weight=Weight.HEAVY)
+            T=FLOATS,
+            weight=Weight.HEAVY,
+        )
         self.forward.shape(self._forward_shape)
         self.forward.composite(self._forward_body)
         self.forward.gradient(self._forward_gradient)
