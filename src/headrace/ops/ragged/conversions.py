@@ -68,8 +68,8 @@ def to_tensor(x: RaggedTensor, default_value: Any, shape: Any, name: str | None)
         shape = [-1 if size is None else as_index(size, dtypes.int64) for size in shape]
     widths = [level.uniform_row_length() for level in partitions_of(x)]
     if any(width is not None for width in widths):  # these sizes hold even where there are no rows
-        own = [-1, *(-1 if width is None else as_index(width, dtypes.int64) for width in widths)]
-        own = as_index(own + [-1] * (rows.rank_of(x) - len(own)), dtypes.int64)
+        outer = [-1, *(-1 if width is None else as_index(width, dtypes.int64) for width in widths)]
+        own = as_index(outer + [-1] * (rows.rank_of(x) - len(outer)), dtypes.int64)
         shape = own if shape is None else _with_defaults(as_index(shape, dtypes.int64), own)
     default = creation.zeros([], x.dtype) if default_value is None else default_value
     parts = index_tensor(-1 if shape is None else shape), x.flat_values, default, *x.nested_row_splits
