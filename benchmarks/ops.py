@@ -186,6 +186,31 @@ FAMILIES = {
             "tf.nn.embedding_lookup_sparse(table, ids, None)",
         ],
     ),
+    "image": Family(
+        "x = tf.sigmoid(floats(n, n, 3)); size = [n // 2, n // 2]; scores = floats(8 * n); "
+        "photo = tf.cast(tf.image.resize(x[:8, :8], [n, n]) * 255, tf.uint8); "
+        "jpeg, png = tf.io.encode_jpeg(photo), tf.io.encode_png(photo); "
+        "boxes = tf.sigmoid(floats(8 * n, 4)); batch, few, which = x[None], boxes[:8], tf.zeros(8, tf.int32)",
+        32,
+        512,
+        [
+            "tf.image.resize(photo, size)",
+            "tf.image.resize(x, size, 'bicubic')",
+            "tf.image.resize(x, size, antialias=True)",
+            "tf.image.crop_and_resize(batch, few, which, size)",
+            "tf.image.random_crop(x, [*size, 3])",
+            "tf.image.adjust_hue(x, 0.1)",
+            "tf.image.adjust_contrast(x, 1.2)",
+            "tf.image.rgb_to_hsv(x)",
+            "tf.image.per_image_standardization(x)",
+            "tf.image.ssim(x, x, 1.0)",
+            "tf.image.non_max_suppression(boxes, scores, 100)",
+            "tf.io.decode_jpeg(jpeg)",
+            "tf.io.decode_png(png)",
+            "tf.io.encode_jpeg(photo)",
+            "tf.io.encode_png(photo)",
+        ],
+    ),
 }
 TOO_SLOW = 3  # times TensorFlow's time
 

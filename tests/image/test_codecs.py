@@ -91,7 +91,8 @@ def test_jpeg(tf):
         tf.io.decode_jpeg(plain, fancy_upscaling=False),
         tf.io.decode_and_crop_jpeg(plain, [2, 3, 10, 20]),
         outcome(lambda: tf.io.decode_and_crop_jpeg(plain, [20, 3, 10, 20])),
-        tf.io.decode_jpeg(plain[:-60], try_recover_truncated=True, acceptable_fraction=0.5),
+        tf.io.decode_jpeg(plain[:-20], try_recover_truncated=True)[:14],
+        [outcome(lambda: tf.io.decode_jpeg(plain[:-20], acceptable_fraction=f)[:14]) for f in (0.3, 0.9, 1)],
         [tf.io.is_jpeg(data) for data in (plain, b"", b"no picture")],
     ]
 

@@ -33,6 +33,24 @@ def test_a_pipeline_over_files_of_many_sizes(tf):
     return images.element_spec.shape, next(iter(images))
 
 
+@same_as_tensorflow
+def test_a_ragged_batch_is_resized_to_a_dense_one(tf):
+    images = tf.ragged.constant([IMAGE[:3, :4].tolist(), IMAGE[:5, :2].tolist()], ragged_rank=2)
+    return [resize(images, (4, 3)) for resize in (tf.image.resize, tf.function(tf.image.resize))]
+
+
+@same_as_tensorflow(tolerance=1e-4)
+def test_inputs_that_are_worked_on_in_parts(tf):
+    random = np.random.default_rng(2)
+    large, boxes = random.random((150, 200, 3), np.float32), random.random((1500, 4), np.float32)
+    return [
+        tf.image.adjust_hue(large, 0.3),
+        tf.image.resize(large, [170, 90], "bicubic"),
+        tf.image.crop_and_resize(IMAGE[None], boxes[:30], [0] * 30, [40, 40]),
+        [tf.image.non_max_suppression(boxes, boxes.sum(1), 900, overlap) for overlap in (0.1, 0.5, 0.8)],
+    ]
+
+
 def test_a_flat_image_stays_exactly_flat():
     import tensorflow as tf
 

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from headrace.core import dtypes, errors
+from headrace.core import dispatch, dtypes, errors
 from headrace.core.context import context
 from headrace.core.convert import convert_to_tensor
 from headrace.core.static import static_value, value_as_shape
@@ -100,11 +100,13 @@ def stateless_random_crop(value: Any, size: Any, seed: Any, name: str | None = N
     return _crop(_stateless(seed), value, size, name)
 
 
+@dispatch.elementwise()
 def random_brightness(image: Any, max_delta: float, seed: Any = None) -> Tensor:
     """`adjust_brightness` by up to `max_delta` either way."""
     return colour.adjust_brightness(image, _within(_stateful(seed), max_delta))
 
 
+@dispatch.elementwise()
 def stateless_random_brightness(image: Any, max_delta: float, seed: Any) -> Tensor:
     """`random_brightness`, decided by a `seed` of two integers."""
     return colour.adjust_brightness(image, _within(_stateless(seed), max_delta))

@@ -7,16 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import dtypes
-from headrace.core.convert import constant, convert_to_tensor
+from headrace.core import dispatch, dtypes
+from headrace.core.convert import convert_to_tensor
 from headrace.core.errors import Invalid
 from headrace.core.op import Op
 from headrace.core.shape import Shape
 from headrace.core.static import get_static_value
-from headrace.core.tensor import Tensor
-from headrace.ops import arithmetic, casts, extents, joining, matmul, reductions, shapes, unary
-from headrace.ops.comparison import SelectV2
-from headrace.ops.image import layout
+from headrace.core.tensor import Array, Tensor
+from headrace.ops import arithmetic, casts, elementwise, extents, joining, matmul, reductions, shapes, unary
+from headrace.ops.image import algebra, layout
+from headrace.ops.image.algebra import Algebra
+
+Formula = Callable[..., list[Any]]
+
+_BAND = 1 << 14  # pixels worked on at a time, so that temporaries stay in cache
 
 RGBToHSV = Op("RGBToHSV(images: T) -> output: T", T=dtypes.FLOATS)
 HSVToRGB = Op("HSVToRGB(images: T) -> output: T", T=dtypes.FLOATS)
@@ -32,6 +36,7 @@ _YUV = [[0.299, -0.14714119, 0.61497538], [0.587, -0.28886916, -0.51496512], [0.
 _FROM_YUV = [[1, 1, 1], [0, -0.394642334, 2.03206185], [1.13988303, -0.58062185, 0]]
 
 
+@dispatch.elementwise()
 def convert_image_dtype(image: Any, dtype: Any, saturate: bool = False, name: str | None = None) -> Tensor:
     """`image` in `dtype`, rescaled: floats run from 0 to 1, and integers from 0 to their largest value."""
     image, target = convert_to_tensor(image), dtypes.as_dtype(dtype)
@@ -84,65 +89,90 @@ def _recoloured_shape(images: Tensor, amount: Tensor) -> Shape:
     return _three_channels(images)
 
 
-def _channels(images: Tensor) -> list[Tensor]:
-    return joining.unstack(casts.widen(images), 3, -1)
+def _per_pixel(op: Op) -> Callable[[Formula], Formula]:
+    """Makes a formula from three channels to three into the kernel and the body of `op`."""
+
+    def attach(formula: Formula) -> Formula:
+        @op.composite
+        def body(images: Any, *amounts: Any) -> Any:
+            xp = algebra.of(images)
+            wide = xp.widen(images)
+            channels = formula(xp, *xp.unstack(wide, 3, -1), *(xp.cast(each, wide.dtype) for each in amounts))
+            return xp.cast(xp.stack(channels, -1), images.dtype)
+
+        @op.kernel
+        def kernel(images: Array, *amounts: Array) -> Array:
+            pixels = images.reshape(-1, 3)
+            if len(pixels) <= _BAND:
+                return body(images, *amounts)
+            result = np.empty_like(pixels)
+            for start in range(0, len(pixels), _BAND):
+                result[start : start + _BAND] = body(pixels[start : start + _BAND], *amounts)
+            return result.reshape(images.shape)
+
+        return formula
+
+    return attach
 
 
-def _joined(channels: list[Tensor], like: Tensor) -> Tensor:
-    return casts.cast(joining.stack(channels, -1), like.dtype)
+def _value_and_chroma(xp: Algebra, red: Any, green: Any, blue: Any) -> tuple[Any, Any]:
+    value = xp.maximum(xp.maximum(red, green), blue)
+    return value, value - xp.minimum(xp.minimum(red, green), blue)
 
 
-def _value_and_chroma(red: Tensor, green: Tensor, blue: Tensor) -> tuple[Tensor, Tensor]:
-    value = arithmetic.maximum(arithmetic.maximum(red, green), blue)
-    return value, value - arithmetic.minimum(arithmetic.minimum(red, green), blue)
-
-
-def _ratio(part: Tensor, whole: Tensor) -> Tensor:
+def _ratio(xp: Algebra, part: Any, whole: Any) -> Any:
     """`part / whole`, or zero, with a finite gradient, where `whole` is not positive."""
-    return part / SelectV2(whole > 0, whole, constant(np.inf, whole.dtype))
+    return part / xp.where(whole > 0, whole, np.inf)
 
 
-def _hue(red: Tensor, green: Tensor, blue: Tensor, value: Tensor, chroma: Tensor) -> Tensor:
+def _hue(xp: Algebra, red: Any, green: Any, blue: Any, value: Any, chroma: Any) -> Any:
     """In turns, from -1/6 to 5/6."""
-    not_red = SelectV2(green == value, blue - red + 2 * chroma, red - green + 4 * chroma)
-    return _ratio(SelectV2(red == value, green - blue, not_red), chroma) / 6
+    not_red = xp.where(green == value, blue - red + 2 * chroma, red - green + 4 * chroma)
+    return _ratio(xp, xp.where(red == value, green - blue, not_red), chroma) / 6
 
 
-def _from_hue(hue: Tensor, value: Tensor, chroma: Tensor) -> list[Tensor]:
+def _from_hue(xp: Algebra, hue: Any, value: Any, chroma: Any) -> list[Any]:
     sixths = hue * 6
-    ramps = [2 - unary.abs(sixths - 3), unary.abs(sixths - 2) - 1, unary.abs(sixths - 4) - 1]
-    return [value - chroma * arithmetic.minimum(arithmetic.maximum(ramp, 0), 1) for ramp in ramps]
+    ramps = [2 - abs(sixths - 3), abs(sixths - 2) - 1, abs(sixths - 4) - 1]
+    return [value - chroma * xp.clip(ramp, 0, 1) for ramp in ramps]
 
 
-@RGBToHSV.composite
-def _to_hsv(images: Tensor) -> Tensor:
-    red, green, blue = _channels(images)
-    value, chroma = _value_and_chroma(red, green, blue)
-    hue = _hue(red, green, blue, value, chroma)
-    return _joined([hue - unary.floor(hue), _ratio(chroma, value), value], images)
+@_per_pixel(RGBToHSV)
+def _to_hsv(xp: Algebra, red: Any, green: Any, blue: Any) -> list[Any]:
+    value, chroma = _value_and_chroma(xp, red, green, blue)
+    hue = _hue(xp, red, green, blue, value, chroma)
+    return [hue - xp.floor(hue), _ratio(xp, chroma, value), value]
 
 
-@HSVToRGB.composite
-def _to_rgb(images: Tensor) -> Tensor:
-    hue, saturation, value = _channels(images)
-    return _joined(_from_hue(hue, value, saturation * value), images)
+@_per_pixel(HSVToRGB)
+def _to_rgb(xp: Algebra, hue: Any, saturation: Any, value: Any) -> list[Any]:
+    return _from_hue(xp, hue, value, saturation * value)
 
 
-@AdjustHue.composite
-def _turn_hue(images: Tensor, delta: Tensor) -> Tensor:
-    red, green, blue = _channels(images)
-    value, chroma = _value_and_chroma(red, green, blue)
-    hue = _hue(red, green, blue, value, chroma) + casts.cast(delta, value.dtype)
-    return _joined(_from_hue(hue - unary.floor(hue), value, chroma), images)
+@_per_pixel(AdjustHue)
+def _turn_hue(xp: Algebra, red: Any, green: Any, blue: Any, delta: Any) -> list[Any]:
+    value, chroma = _value_and_chroma(xp, red, green, blue)
+    hue = _hue(xp, red, green, blue, value, chroma) + delta
+    return _from_hue(xp, hue - xp.floor(hue), value, chroma)
 
 
-@AdjustSaturation.composite
-def _scale_saturation(images: Tensor, scale: Tensor) -> Tensor:
-    channels = _channels(images)
-    value, chroma = _value_and_chroma(*channels)
-    wanted = arithmetic.maximum(arithmetic.minimum(chroma * casts.cast(scale, value.dtype), value), 0)
-    stretch = _ratio(wanted, chroma)
-    return _joined([value - (value - channel) * stretch for channel in channels], images)
+@_per_pixel(AdjustSaturation)
+def _scale_saturation(xp: Algebra, red: Any, green: Any, blue: Any, scale: Any) -> list[Any]:
+    value, chroma = _value_and_chroma(xp, red, green, blue)
+    stretch = _ratio(xp, xp.clip(chroma * scale, 0, value), chroma)
+    return [value - (value - channel) * stretch for channel in (red, green, blue)]
+
+
+@AdjustContrastv2.kernel
+def _contrast_kernel(images: Array, factor: Array) -> Array:
+    *batch, height, width, depth = images.shape
+    rows = elementwise.widened(images).reshape(*batch, height, width * depth)  # for long inner loops
+    totals = rows.sum(-2).reshape(*batch, 1, width, depth).sum(-2, np.float64)
+    mean = np.tile((totals / (height * width)).astype(rows.dtype), width)
+    result = rows - mean
+    result *= factor
+    result += mean
+    return result.reshape(images.shape)
 
 
 @AdjustContrastv2.composite
@@ -208,6 +238,7 @@ def grayscale_to_rgb(images: Any, name: str | None = None) -> Tensor:
     return joining.concat([images] * 3, -1, name)
 
 
+@dispatch.elementwise()
 def adjust_brightness(image: Any, delta: Any) -> Tensor:
     """`image` plus `delta`. Integer images take it on the scale from 0 to 1, and saturate."""
     return _as_floats(image, lambda floats: floats + casts.cast(delta, floats.dtype))
@@ -218,6 +249,7 @@ def adjust_contrast(images: Any, contrast_factor: Any) -> Tensor:
     return _as_floats(images, lambda floats: AdjustContrastv2(floats, contrast_factor))
 
 
+@dispatch.elementwise()
 def adjust_gamma(image: Any, gamma: Any = 1, gain: Any = 1) -> Tensor:
     """`gain * image ** gamma`, on the scale from 0 to 1."""
     known = get_static_value(gamma)

@@ -130,8 +130,9 @@ def central_crop(image: Any, central_fraction: Any) -> Tensor:
 
     def margin(size: Any) -> Any:
         if isinstance(size, Tensor) or known is None:
-            size = casts.cast(size, dtypes.float64)
-            return casts.cast((size - size * fraction) / 2, dtypes.int32)
+            # As in TensorFlow, a Python fraction passes through float32 here, which can move an edge.
+            size, share = (casts.cast(convert_to_tensor(x), dtypes.float64) for x in (size, central_fraction))
+            return casts.cast((size - size * share) / 2, dtypes.int32)
         return int((size - size * fraction) / 2)
 
     rows, columns = layout.height_and_width(image)

@@ -36,8 +36,8 @@ def extract_glimpse(
 ) -> Tensor:
     """A window of `size` from each image, at its [y, x] in `offsets`. Beyond the edges there is noise.
 
-    `normalized` offsets are fractions of the image. `centered` ones run from the image's middle to the
-    window's; others from top left corner to top left corner.
+    Offsets place the window's top left corner: in fractions of the image if `normalized`, and from its
+    middle if `centered`. With both, they place the window's middle, and run from -1 to 1.
     """
     images = shapes.ensure_shape(convert_to_tensor(input, dtypes.float32), [None] * 4)
     size = shapes.ensure_shape(convert_to_tensor(size, dtypes.int32), [2])
@@ -47,16 +47,17 @@ def extract_glimpse(
         start, whole = offsets[:, axis], casts.cast(whole, dtypes.float32)
         if normalized:
             start = start * whole
-        if centered:
-            start = (start + whole) / 2 if normalized else start + whole / 2
-            start = start - casts.cast(size[axis], dtypes.float32) / 2
+        if centered and normalized:
+            start = start / 2 + whole / 2 - casts.cast(size[axis], dtypes.float32) / 2
+        elif centered:
+            start = start + whole / 2
         return casts.cast(
             casts.cast(start, dtypes.int32)[:, None] + creation.range(size[axis]), dtypes.float32
         )
 
     height, width = layout.height_and_width(images)
     y, x = positions(0, height)[:, :, None], positions(1, width)[:, None]
-    pixels = warping.Pixels(images, creation.range(shapes.extent(images, 0)))
+    pixels = warping.Pixels(images)
     seen = pixels.read(pixels.row(y), pixels.column(x))
-    inside = warping.within(y, height) & warping.within(x, width)
+    inside = pixels.has_row(y) & pixels.has_column(x)
     return SelectV2(inside[..., None], seen, _noise(images, shapes.shape_of(seen), noise), name=name)

@@ -10,8 +10,19 @@ from headrace.core.convert import convert_to_tensor
 from headrace.core.shape import compatible
 from headrace.core.static import value_as_shape
 from headrace.core.tensor import Tensor
-from headrace.ops import arithmetic, casts, extents, joining, shapes, unary
+from headrace.ops import (
+    arithmetic,
+    casts,
+    control_flow,
+    creation,
+    extents,
+    joining,
+    shapes,
+    tensor_array,
+    unary,
+)
 from headrace.ops.image import geometry, layout, resample
+from headrace.ops.ragged.tensor import is_ragged
 
 Resizer = Callable[[Tensor, Tensor], Tensor]  # from a batch and a size
 
@@ -56,8 +67,33 @@ def _float_size(images: Tensor) -> Tensor:
     return casts.cast(joining.stack(layout.height_and_width(images)), dtypes.float32)
 
 
+def _resize_ragged(resizer: Resizer, images: Any, size: Any) -> Tensor:
+    """A dense batch, from a ragged one whose images differ in size."""
+    if images.shape.rank != 4:
+        raise ValueError(f"A ragged batch of images must have rank 4, not shape {images.shape}.")
+    count, size = casts.cast(images.nrows(), dtypes.int32), convert_to_tensor(size, dtypes.int32)
+    blank = resize_by(resizer, creation.zeros([1, 1, images.shape[3] or 1], images.dtype), size)
+    shape = [*blank.shape[:2], images.shape[3]]
+
+    def resize_next(index: Tensor, done: Any) -> tuple[Tensor, Any]:
+        image = images[index]
+        return index + 1, done.write(
+            index, resize_by(resizer, image.to_tensor() if is_ragged(image) else image, size)
+        )
+
+    start = convert_to_tensor(0), tensor_array.TensorArray(blank.dtype, count, element_shape=shape)
+    resized = control_flow.while_loop(lambda index, _: index < count, resize_next, start)[1].stack()
+    return shapes.ensure_shape(resized, [images.shape[0], *shape])
+
+
 def resize_by(resizer: Resizer, images: Any, size: Any, preserve_aspect_ratio: bool = False) -> Tensor:
     """Apply `resizer` to an image or a batch."""
+    if is_ragged(images):
+        if preserve_aspect_ratio:
+            raise ValueError(
+                "A ragged batch cannot be resized with `preserve_aspect_ratio`. Resize each image."
+            )
+        return _resize_ragged(resizer, images, size)
     images = convert_to_tensor(images)
     if images.ndim is None:
         raise ValueError(

@@ -92,17 +92,24 @@ def _box_overlaps(boxes: Array) -> Overlaps:
 def _ranked(scores: Array, floor: Any) -> Array:
     """The indices of the scores above `floor`, best first, and among equals the earliest."""
     (above,) = (scores > floor).nonzero()
-    return above[np.argsort(-scores[above], kind="stable")]
+    keys = -scores[above]
+    order = keys.argsort()
+    has_ties = not np.diff(keys[order]).all() or np.isinf(keys).any()
+    return above[keys.argsort(kind="stable") if has_ties else order]  # which is several times slower
 
 
 def _greedy(overlaps: Overlaps, candidates: Array, limit: int, threshold: Any) -> list[int]:
     kept: list[int] = []
-    for start in range(0, len(candidates), _BLOCK):
-        if len(kept) >= limit:
-            break
-        block = candidates[start : start + _BLOCK]
+    start, reach = 0, _BLOCK
+    while start < len(candidates) and len(kept) < limit:
+        block = candidates[start : start + reach]
+        clear = np.arange(len(block))
         if kept:
-            block = block[~(overlaps(np.array(kept), block) > threshold).any(0)]
+            clear = clear[~(overlaps(np.array(kept), block) > threshold).any(0)][:_BLOCK]
+        block = block[clear]
+        start += clear[-1] + 1 if len(clear) == _BLOCK else reach
+        if len(clear) < _BLOCK // 2:  # most were dropped, so look further ahead to fill the next block
+            reach = min(2 * reach, 8 * _BLOCK)
         clashes = np.zeros((len(block), _BLOCK), bool)
         clashes[:, : len(block)] = overlaps(block, block) > threshold
         rivals, dropped = np.packbits(clashes, 1, "little").view("<u8")[:, 0].tolist(), 0  # sets of bits

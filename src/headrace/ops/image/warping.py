@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from typing import Any
+
+import numpy as np
 
 from headrace.core import dtypes, errors
 from headrace.core.errors import Invalid
 from headrace.core.op import REQUIRED, Call, Op
 from headrace.core.shape import Shape, compatible
 from headrace.core.static import static_value
-from headrace.core.tensor import Tensor
-from headrace.ops import arithmetic, casts, creation, gather, joining, shapes, unary
-from headrace.ops.comparison import SelectV2
-from headrace.ops.image import layout
+from headrace.core.tensor import Array, Tensor
+from headrace.ops import gather, joining, shapes
+from headrace.ops.image import algebra, layout
+from headrace.ops.image.algebra import ARRAYS, Algebra
 
+_BAND = 1 << 16  # values worked on at a time, so that temporaries stay in cache
 _FILL_MODES = ("CONSTANT", "NEAREST", "REFLECT", "WRAP")
 _TRANSFORM = "(images: dtype, transforms: float32, output_shape: int32{}) -> transformed_images: dtype"
 _SAMPLING = {"interpolation": REQUIRED, "fill_mode": "CONSTANT"}
@@ -33,44 +38,58 @@ CropAndResize = Op(
 )
 
 
-def _float(value: Any) -> Tensor:
-    return casts.cast(value, dtypes.float32)
-
-
-def _clamped(positions: Tensor, last: Any) -> Tensor:
-    return arithmetic.minimum(arithmetic.maximum(positions, 0.0), last)
-
-
-def _rounded(x: Tensor) -> Tensor:
-    """To the nearest whole number, with ties away from zero."""
-    return unary.sign(x) * unary.floor(unary.abs(x) + 0.5)
-
-
 class Pixels:
-    """Reads a batch at whole positions, given as floats. One outside its image reads the nearest edge."""
+    """Reads a batch at whole positions, given as floats. One outside its image reads the nearest edge.
 
-    def __init__(self, images: Tensor, which: Tensor) -> None:
+    Few channels make NumPy's inner loops short, so such arrays are read with the channels in front.
+    """
+
+    def __init__(self, images: Any, which: Any = None) -> None:
         """`which` says, for each index of the positions' first axis, which image they are in."""
-        count, self.height, self.width, depth = (shapes.extent(images, axis) for axis in range(4))
-        self.flat = shapes.reshape(images, [count * self.height * self.width, depth])
-        self.first_row = shapes.reshape(which, [-1, 1, 1]) * self.height
+        self.xp = xp = algebra.of(images)
+        count, self.height, self.width, depth = (xp.extent(images, axis) for axis in range(4))
+        flat = [count * self.height * self.width, depth]
+        self.flat = images.reshape(flat) if xp is ARRAYS else shapes.reshape(images, flat)
+        self.first_row = (xp.range(count) if which is None else which)[:, None, None] * self.height
+        self.is_planar = xp is ARRAYS and 0 < depth <= 4
 
-    def _index(self, positions: Tensor, size: Any) -> Tensor:
-        return arithmetic.minimum(arithmetic.maximum(casts.cast(positions, dtypes.int32), 0), size - 1)
+    def floats(self, value: Any) -> Any:
+        return self.xp.cast(value, dtypes.float32)
 
-    def row(self, y: Tensor) -> Tensor:
+    def rounded(self, x: Any) -> Any:
+        """To the nearest whole number, with ties away from zero."""
+        return self.xp.sign(x) * self.xp.floor(abs(x) + 0.5)
+
+    def _index(self, positions: Any, size: Any) -> Any:
+        return self.xp.clip(self.xp.cast(positions, dtypes.int32), 0, size - 1)
+
+    def row(self, y: Any) -> Any:
         return (self.first_row + self._index(y, self.height)) * self.width
 
-    def column(self, x: Tensor) -> Tensor:
+    def column(self, x: Any) -> Any:
         return self._index(x, self.width)
 
-    def read(self, row: Tensor, column: Tensor) -> Tensor:
-        return gather.gather(self.flat, row + column)
+    def has_row(self, y: Any) -> Any:
+        return (y >= 0.0) & (y <= self.floats(self.height - 1))
 
+    def has_column(self, x: Any) -> Any:
+        return (x >= 0.0) & (x <= self.floats(self.width - 1))
 
-def within(positions: Tensor, size: Any) -> Tensor:
-    """Which positions lie on an axis of `size` pixels."""
-    return (positions >= 0.0) & (positions <= _float(size - 1))
+    def read(self, row: Any, column: Any) -> Any:
+        if self.xp is not ARRAYS:
+            return gather.gather(self.flat, row + column)
+        values = self.flat.take(row + column, 0)
+        return values.transpose(3, 0, 1, 2).copy() if self.is_planar else values
+
+    def spread(self, per_pixel: Any) -> Any:
+        """`per_pixel`, shaped to go with what `read` gives."""
+        return per_pixel if self.is_planar else per_pixel[..., None]
+
+    def finished(self, values: Any, valid: Any, fill: Any) -> Any:
+        """A batch of what was read where `valid`, and of `fill` elsewhere."""
+        if self.xp is not ARRAYS or not valid.all():
+            values = self.xp.where(self.spread(valid), values, fill)
+        return np.stack(values, -1) if self.is_planar else values
 
 
 @ImageProjectiveTransformV2.shape
@@ -91,56 +110,61 @@ def _transform_shape(
     return (count, *layout.target_sizes(size, "output_shape"), depth)
 
 
-def _folded(positions: Tensor, size: Any, fill_mode: str) -> Tensor:
+def _folded(xp: Algebra, positions: Any, size: Any, fill_mode: str) -> Any:
     """Positions past the edges, brought back into the image."""
     if fill_mode == "CONSTANT":
         return positions
-    size = _float(size)
+    size = xp.cast(size, dtypes.float32)
     if fill_mode == "REFLECT":
-        period = unary.floor(positions / (2 * size)) * (2 * size)
-        positions = SelectV2(positions - period < size, positions - period, period + 2 * size - 1 - positions)
+        period = xp.floor(positions / (2 * size)) * (2 * size)
+        positions = xp.where(positions - period < size, positions - period, period + 2 * size - 1 - positions)
     elif fill_mode == "WRAP":
-        laps = unary.floor(unary.abs(positions) / arithmetic.maximum(size - 1, 1.0))
-        beyond = SelectV2(positions > size - 1, positions - size * laps, positions)
-        positions = SelectV2(positions < 0.0, positions + size * (laps + 1), beyond)
-    return _clamped(positions, size - 1)
+        laps = xp.floor(abs(positions) / xp.maximum(size - 1, 1.0))
+        beyond = xp.where(positions > size - 1, positions - size * laps, positions)
+        positions = xp.where(positions < 0.0, positions + size * (laps + 1), beyond)
+    return xp.clip(positions, 0.0, size - 1)
 
 
+@ImageProjectiveTransformV2.kernel
+@ImageProjectiveTransformV3.kernel
 @ImageProjectiveTransformV2.composite
 @ImageProjectiveTransformV3.composite
 def _transform(
-    images: Tensor, transforms: Tensor, size: Tensor, fill: Any = 0.0, *, interpolation: str, fill_mode: str
-) -> Tensor:
-    pixels = Pixels(images, creation.range(shapes.extent(images, 0)))
-    rows, columns = _float(creation.range(size[0]))[:, None], _float(creation.range(size[1]))
-    a0, a1, a2, b0, b1, b2, c0, c1 = joining.unstack(transforms[:, :, None, None], 8, 1)
+    images: Any, transforms: Any, size: Any, fill: Any = 0.0, *, interpolation: str, fill_mode: str
+) -> Any:
+    pixels = Pixels(images)
+    xp = pixels.xp
+    rows, columns = pixels.floats(xp.range(size[0]))[:, None], pixels.floats(xp.range(size[1]))
+    a0, a1, a2, b0, b1, b2, c0, c1 = xp.unstack(transforms[:, :, None, None], 8, 1)
     distance = c0 * columns + c1 * rows + 1
-    x = _folded((a0 * columns + a1 * rows + a2) / distance, pixels.width, fill_mode)
-    y = _folded((b0 * columns + b1 * rows + b2) / distance, pixels.height, fill_mode)
-    fill, finite = casts.cast(fill, images.dtype), distance != 0.0
+    x = _folded(xp, (a0 * columns + a1 * rows + a2) / distance, pixels.width, fill_mode)
+    y = _folded(xp, (b0 * columns + b1 * rows + b2) / distance, pixels.height, fill_mode)
+    fill, finite = xp.cast(fill, images.dtype), distance != 0.0
 
-    def read(y: Tensor, x: Tensor) -> Tensor:
-        values = pixels.read(pixels.row(y), pixels.column(x))
+    def read(ys: list[Any], xs: list[Any]) -> list[Any]:
+        """The pixels at each pair of a y and an x."""
+        starts, offsets = [pixels.row(y) for y in ys], [pixels.column(x) for x in xs]
+        found = [pixels.read(*place) for place in itertools.product(starts, offsets)]
         if fill_mode != "CONSTANT":
-            return values
-        return SelectV2((within(y, pixels.height) & within(x, pixels.width))[..., None], values, fill)
+            return found
+        inside = itertools.product(map(pixels.has_row, ys), map(pixels.has_column, xs))
+        return [xp.where(pixels.spread(a & b), values, fill) for values, (a, b) in zip(found, inside)]
 
     if interpolation == "NEAREST":
-        return SelectV2(finite[..., None], read(_rounded(y), _rounded(x)), fill)
-    top, left = unary.floor(y), unary.floor(x)
+        return pixels.finished(read([pixels.rounded(y)], [pixels.rounded(x)])[0], finite, fill)
+    top, left = xp.floor(y), xp.floor(x)
     bottom, right = top + 1, left + 1
-    from_left, from_right = (right - x)[..., None], (x - left)[..., None]
-    upper, lower = (
-        from_left * _float(read(row, left)) + from_right * _float(read(row, right)) for row in (top, bottom)
-    )
-    blended = (bottom - y)[..., None] * upper + (y - top)[..., None] * lower
-    return SelectV2(finite[..., None], casts.cast(blended, images.dtype), fill)
+    corners = [pixels.floats(values) for values in read([top, bottom], [left, right])]
+    from_left, from_right = pixels.spread(right - x), pixels.spread(x - left)
+    upper, lower = (from_left * first + from_right * second for first, second in (corners[:2], corners[2:]))
+    blended = pixels.spread(bottom - y) * upper + pixels.spread(y - top) * lower
+    return pixels.finished(xp.cast(blended, images.dtype), finite, fill)
 
 
 @ImageProjectiveTransformV2.gradient
 @ImageProjectiveTransformV3.gradient
 def _transform_gradient(call: Call, cotangent: Tensor) -> list[Tensor | None]:
-    """The cotangent is warped back. That is the exact gradient only where the transform keeps areas."""
+    """The cotangent is warped back. That is the exact gradient only if whole pixels are moved."""
     images, transforms, *rest = call.inputs
     a, b, c, d, e, f, g, h = joining.unstack(transforms, 8, 1)
     adjugate = [
@@ -175,38 +199,47 @@ def _crops_shape(
     return (indices if count is None else count, *layout.target_sizes(size, "crop_size"), depth)
 
 
-def _spaced(start: Tensor, stop: Tensor, count: Tensor, size: Any) -> Tensor:
+def _spaced(pixels: Pixels, start: Any, stop: Any, count: Any, size: Any) -> Any:
     """For each box, `count` positions from edge to edge, or else its middle."""
-    last = _float(size - 1)
-    step = (stop - start) * last / _float(arithmetic.maximum(count - 1, 1))
-    first = SelectV2(count > 1, start * last, 0.5 * (start + stop) * last)
-    return first[:, None] + _float(creation.range(count)) * step[:, None]
+    xp, last = pixels.xp, pixels.floats(size - 1)
+    step = (stop - start) * last / pixels.floats(xp.maximum(count - 1, 1))
+    first = xp.where(count > 1, start * last, 0.5 * (start + stop) * last)
+    return first[:, None] + pixels.floats(xp.range(count)) * step[:, None]
 
 
 @CropAndResize.composite
-def _crops(
-    image: Tensor, boxes: Tensor, which: Tensor, size: Tensor, method: str, extrapolation_value: float
-) -> Tensor:
+def _crops(image: Any, boxes: Any, which: Any, size: Any, method: str, extrapolation_value: float) -> Any:
     pixels = Pixels(image, which)
-    y1, x1, y2, x2 = joining.unstack(boxes, 4, 1)
-    y, x = (
-        _spaced(y1, y2, size[0], pixels.height)[:, :, None],
-        _spaced(x1, x2, size[1], pixels.width)[:, None],
-    )
+    xp = pixels.xp
+    y1, x1, y2, x2 = xp.unstack(boxes, 4, 1)
+    y = _spaced(pixels, y1, y2, size[0], pixels.height)[:, :, None]
+    x = _spaced(pixels, x1, x2, size[1], pixels.width)[:, None]
     if method == "nearest":
-        values = _float(pixels.read(pixels.row(_rounded(y)), pixels.column(_rounded(x))))
+        values = pixels.floats(pixels.read(pixels.row(pixels.rounded(y)), pixels.column(pixels.rounded(x))))
     else:
-        top, left = shapes.stop_gradient(unary.floor(y)), shapes.stop_gradient(unary.floor(x))
-        columns = pixels.column(left), pixels.column(unary.ceil(x))
+        top, left = xp.floor(y), xp.floor(x)
+        columns, across = (pixels.column(left), pixels.column(xp.ceil(x))), pixels.spread(x - left)
 
-        def along(row: Tensor) -> Tensor:
-            first, second = (_float(pixels.read(row, column)) for column in columns)
-            return first + (second - first) * (x - left)[..., None]
+        def along(row: Any) -> Any:
+            first, second = (pixels.floats(pixels.read(row, column)) for column in columns)
+            return first + (second - first) * across
 
-        upper, lower = along(pixels.row(top)), along(pixels.row(unary.ceil(y)))
-        values = upper + (lower - upper) * (y - top)[..., None]
-    inside = within(y, pixels.height) & within(x, pixels.width)
-    return SelectV2(inside[..., None], values, extrapolation_value)
+        upper, lower = along(pixels.row(top)), along(pixels.row(xp.ceil(y)))
+        values = upper + (lower - upper) * pixels.spread(y - top)
+    return pixels.finished(values, pixels.has_row(y) & pixels.has_column(x), extrapolation_value)
+
+
+@CropAndResize.kernel
+def _crops_kernel(image: Array, boxes: Array, which: Array, size: Array, **attrs: Any) -> Array:
+    shape = (*size.tolist(), image.shape[3])
+    step = max(1, _BAND // max(1, math.prod(shape)))
+    if len(boxes) <= step:
+        return _crops(image, boxes, which, size, **attrs)
+    image, crops = np.ascontiguousarray(image), np.empty((len(boxes), *shape), np.float32)
+    for start in range(0, len(boxes), step):
+        part = slice(start, start + step)
+        crops[part] = _crops(image, boxes[part], which[part], size, **attrs)
+    return crops
 
 
 def crop_and_resize(

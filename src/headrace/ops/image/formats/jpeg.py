@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import struct
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,6 +69,20 @@ def _with_pillow(data: bytes, space: str, ratio: int) -> Array:
     return 255 - pixels if space == "CMYK" else pixels
 
 
+def _intact_rows(data: bytes, complete: Callable[[bytes], Array], acceptable_fraction: float) -> Array:
+    """What a file that is cut off still holds, and then black."""
+    if acceptable_fraction < 1:
+        # A row is intact if it does not depend on what follows the cut.
+        pixels, other = complete(data + _END), complete(data + b"\x55" * 64 + _END)
+        intact = np.logical_and.accumulate((pixels == other).all((1, 2)))
+        if intact.mean() >= acceptable_fraction:
+            return pixels * intact[:, None, None]
+    raise Invalid(
+        f"this JPEG file is cut off after {len(data)} bytes. "
+        "tf.io.decode_jpeg(..., try_recover_truncated=True) reads what there is."
+    )
+
+
 def decode(
     data: bytes,
     channels: int,
@@ -86,12 +102,14 @@ def decode(
     height, width = -(-header.height // ratio), -(-header.width // ratio)
     check_size("JPEG", height, width, header.channels)
     if data.rfind(_END, header.scan_start) < 0:
-        if not try_recover_truncated:
-            raise Invalid(
-                f"this JPEG file is cut off after {len(data)} bytes. "
-                "tf.io.decode_jpeg(..., try_recover_truncated=True) reads what there is."
-            )
-        data += _END  # every line is then read, so any `acceptable_fraction` is met
+        complete = functools.partial(
+            decode, channels=channels, ratio=ratio, fancy_upscaling=fancy_upscaling, dct_method=dct_method
+        )
+        return (
+            complete(data + _END)
+            if try_recover_truncated
+            else _intact_rows(data, complete, acceptable_fraction)
+        )
     if sum(part.stop - part.start for part in header.segments[:-1]) < header.scan_start:
         data = b"".join(data[part] for part in header.segments)
     space = "CMYK" if header.channels == 4 else "GRAY" if channels == 1 else "RGB"
