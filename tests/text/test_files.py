@@ -98,6 +98,14 @@ def test_a_folder_whose_name_looks_like_a_pattern(tmp_path):
     assert path.read_text() == "kept"
 
 
+def test_text_read_in_pieces_keeps_its_characters_whole(tmp_path):
+    import tensorflow as tf
+
+    (tmp_path / "text").write_bytes("a😀é".encode())
+    with tf.io.gfile.GFile(tmp_path / "text") as file:
+        assert [file.read(2), file.read(1), file.read(1)] == ["a😀", "é", ""]
+
+
 def written(tf, compression, contents=RECORDS):
     with in_new_folder():
         with tf.io.TFRecordWriter("records", compression) as writer:

@@ -128,7 +128,7 @@ def test_numbers(tf):
 
 @same_as_tensorflow
 def test_regular_expressions(tf):
-    texts = ["aab, é.b!\v  [x]\\", "", "b", "xay"]
+    texts = ["aab, é.b!\v  [x]\\", "", "b", "xay", b"\xff\xe2\x82 \xed\xa0\x80\xc0\x80!"]
     patterns = [
         "a",
         "a*",
@@ -147,6 +147,7 @@ def test_regular_expressions(tf):
         "(?i)A",
     ]
     patterns += [r'[!"#$%&()\*\+,-\./:;<=>?@\[\\\]^_`{|}~\']', "[a-b]+", "a|", "(?=a)"]
+    patterns += [r"\W+", "([^ a-z]+)", "([.,!])", r"[^\s[:alpha:]]", r"[]a]", r"[^]a]", r"[^\w]+?"]
     replace = tf.strings.regex_replace
     return {
         "all": {
@@ -187,6 +188,9 @@ def test_splitting(tf):
             for sep in (None, ",", "  ")
             for n in (-1, 0, 1)
         },
+        "unknown rank": eagerly(
+            tf.function(lambda x: s.split(x), input_signature=[tf.TensorSpec(None, tf.string)]), lines
+        ),
         "any of": eagerly(tf.raw_ops.StringSplit, input=lines, delimiter=", ", skip_empty=False),
     }
 

@@ -83,7 +83,7 @@ def _split_columns(
     return [[fields[start + column] for start in starts] for column in selected]
 
 
-def convert_column(fields: list[bytes], dtype: DType, default: Array, na_value: bytes, index: int) -> Array:
+def _convert_column(fields: list[bytes], dtype: DType, default: Array, na_value: bytes, index: int) -> Array:
     """The values of column `index`. Empty fields and `na_value` give `default`, if that has an element."""
     rows: Any = slice(None)
     column = np.empty(len(fields), dtype.numpy)
@@ -106,7 +106,7 @@ def convert_column(fields: list[bytes], dtype: DType, default: Array, na_value: 
 def _scanned_column(cells: csv_scanner.Cells, index: int, default: Array, na_value: bytes) -> Array:
     dtype, unread = as_dtype(default.dtype), ~cells.is_read[index]
     fields = [cells.data[start:end] for start, end in cells.spans[index, unread].tolist()]
-    converted = convert_column(fields, dtype, default, na_value, index)
+    converted = _convert_column(fields, dtype, default, na_value, index)
     if dtype is dtypes.string:
         return converted
     column = cells.numbers[index].view(np.float64 if dtype.is_floating else np.int64).astype(dtype.numpy)
@@ -114,7 +114,7 @@ def _scanned_column(cells: csv_scanner.Cells, index: int, default: Array, na_val
     return column
 
 
-def scan_columns(
+def _scan_columns(
     lines: list[bytes],
     defaults: Sequence[Array],
     delimiter: bytes,
@@ -139,7 +139,7 @@ def scan_columns(
             views[default.dtype.kind][index].astype(default.dtype)
             if is_read
             else _scanned_column(cells, index, default, na_value)
-            for index, (default, is_read) in enumerate(zip(defaults, cells.is_read.all(1).tolist()))
+            for index, (default, is_read) in enumerate(zip(defaults, np.all(cells.is_read, axis=1)))
         ]
     except Invalid:
         return None  # the full parser knows the row to blame
@@ -170,11 +170,11 @@ def _decode_kernel(
     if not records.size:
         return [np.empty(records.shape, default.dtype) for default in defaults]
     lines, missing = items(records), encoded(na_value)
-    if scanned := scan_columns(lines, defaults, delimiter, use_quote_delim, missing, select_cols):
+    if scanned := _scan_columns(lines, defaults, delimiter, use_quote_delim, missing, select_cols):
         return [column.reshape(records.shape) for column in scanned]
     columns = _split_columns(lines, delimiter, use_quote_delim, len(defaults), select_cols)
     return [
-        convert_column(fields, as_dtype(default.dtype), default, missing, index).reshape(records.shape)
+        _convert_column(fields, as_dtype(default.dtype), default, missing, index).reshape(records.shape)
         for index, (fields, default) in enumerate(zip(columns, defaults))
     ]
 

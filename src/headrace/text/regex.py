@@ -27,9 +27,10 @@ StaticRegexReplace = elementwise(
 )
 
 _LITERAL = re.compile(rb"(?:[^\\.^$|?*+()\[\]{}]|\\[!-/:-@\[-`{-~])+")
-_ASCII_CLASS = re.compile(
-    rb"(\\[sdw]|\[(?!\^)(?:[^\]\[\\]|\[(?!:)|\[:[a-z]+:\]|\\[^A-Za-z0-9]|\\[sdwnrt])+\])(\+?)"
-)
+# A class that is spelled in ASCII. It holds either every other character or none.
+_CLASS = rb"\\[sdwSDW]|\[\^?+(?:[^\]\[\\]|\[(?!:)|\[:[a-z]+:\]|\\[^A-Za-z0-9]|\\[sdwnrt])+\]"
+_CLASS_OR_RUN = re.compile(rb"(\()?(?P<members>%s)(?P<repeat>\+?)(?(1)\))" % _CLASS)
+_MULTIBYTE = rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}"
 
 
 @functools.lru_cache(256)
@@ -60,21 +61,42 @@ def _template(rewrite: bytes, groups: int) -> list[bytes | int]:
     return pieces
 
 
-def _shortcut(pattern: bytes, text: bytes, count: int) -> Callable[[bytes], bytes] | None:
-    """A faster way to put `text` in the place of a literal or a class of ASCII characters.
+def _shortcut(pattern: bytes, template: list[Any], count: int) -> Callable[[bytes], bytes] | None:
+    """A faster way to replace a literal, a class or a run of one, or None for any other pattern.
 
-    Each of RE2's matches costs a trip through Python, and cleaning up text makes many.
+    Each of RE2's matches costs a trip through Python, and cleaning up text makes many. Python's own
+    engine cannot backtrack on these patterns.
     """
     if _LITERAL.fullmatch(pattern):
         literal = re.sub(rb"\\(.)", rb"\1", pattern)
+        text = b"".join(literal if type(piece) is int else piece for piece in template)
         return lambda string: string.replace(literal, text, count or -1)
-    if pattern.isascii() and (found := _ASCII_CLASS.fullmatch(pattern)):
-        members = bytes(code for code in range(128) if compiled(found[1]).fullmatch(bytes([code])))
-        if not text and not count:
-            return lambda string: string.translate(None, members)
-        same = re.compile(b"[%s]%s" % (re.escape(members), found[2]))
-        return functools.partial(same.sub, text.replace(b"\\", b"\\\\"), count=count)
-    return None
+    found = _CLASS_OR_RUN.fullmatch(pattern) if pattern.isascii() else None
+    if found is None:
+        return None
+    holds = compiled(found["members"]).fullmatch
+    members = bytes(code for code in range(128) if holds(bytes([code])))
+    if not members:
+        return None
+    is_wide = holds("é".encode()) is not None
+    one = b"[%s]" % re.escape(members) + (b"|" + _MULTIBYTE if is_wide else b"")
+    rewrite = b"".join(
+        rb"\g<0>" if type(piece) is int else piece.replace(b"\\", b"\\\\") for piece in template
+    )
+    replace = functools.partial(
+        re.compile(b"(?:%s)%s" % (one, found["repeat"] * 2)).sub, rewrite, count=count
+    )
+    if rewrite or count:
+        return replace
+    return lambda string: (
+        replace(string) if is_wide and not string.isascii() else string.translate(None, members)
+    )
+
+
+def _splits_a_character(string: bytes, position: int) -> bool:
+    start = max(position - 3, 0)
+    nearby = re.finditer(_MULTIBYTE, string[start : position + 3])
+    return any(found.start() < position - start < found.end() for found in nearby)
 
 
 @functools.lru_cache(256)
@@ -87,7 +109,7 @@ def _replacer(pattern: bytes, rewrite: bytes, everywhere: bool) -> Callable[[byt
         pieces, done = [], None
         for match in expression.finditer(string):
             start, end = match.span()
-            if start == end and (start == done or (start and b"\x80" <= string[start : start + 1] < b"\xc0")):
+            if start == end and (start == done or _splits_a_character(string, start)):
                 continue  # an empty match may not touch the last one, or split a character
             pieces.append(string[done:start])
             if text is None:
@@ -99,7 +121,7 @@ def _replacer(pattern: bytes, rewrite: bytes, everywhere: bool) -> Callable[[byt
                 break
         return b"".join([*pieces, string[done:]])
 
-    return (text is not None and _shortcut(pattern, text, 0 if everywhere else 1)) or replace
+    return _shortcut(pattern, template, 0 if everywhere else 1) or replace
 
 
 @StaticRegexReplace.kernel

@@ -109,12 +109,12 @@ def _ngrams_kernel(
     return [objects(chain.from_iterable(rows)), splits_of(list(map(len, rows)))]
 
 
-def leading_partitions(tensor: Tensor, count: int, dtype: Any = dtypes.int64) -> list[Any]:
-    """The uniform partitions that give the first `count` axes of `tensor` back to their flattened rows."""
+def _uniform_partitions(tensor: Tensor) -> list[Any]:
+    """The uniform partitions that give the axes of `tensor` back to its flattened elements."""
     sizes, partitions = shapes.dims(tensor), []
     rows = sizes[0]
-    for size in sizes[1:count]:
-        partitions.append(uniform(size, rows, dtype))
+    for size in sizes[1:]:
+        partitions.append(uniform(size, rows, dtypes.int64))
         rows = rows * size
     return partitions
 
@@ -127,11 +127,11 @@ def expand_strings(strings: Any, expand: Callable[[Tensor], Sequence[RaggedTenso
             assemble(rows, partitions_of(strings)) for rows in expand_strings(strings.flat_values, expand)
         ]
     if strings.ndim is None:
-        raise ValueError("The rank of the strings must be known while tracing. Give it with tf.ensure_shape.")
+        strings = shapes.ensure_shape(strings, [None])  # as TensorFlow assumes
     expanded = expand(strings if strings.ndim == 1 else shapes.reshape(strings, [-1]))
     if strings.ndim == 0:
         return [rows.values for rows in expanded]
-    return [assemble(rows, leading_partitions(strings, strings.ndim)) for rows in expanded]
+    return [assemble(rows, _uniform_partitions(strings)) for rows in expanded]
 
 
 def _tokens(strings: Any, split: Callable[[Tensor], list[Tensor]]) -> Any:

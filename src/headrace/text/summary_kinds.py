@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import io
-import struct
-import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +11,7 @@ from headrace.core import dtypes
 from headrace.core.convert import convert_to_tensor
 from headrace.core.errors import Invalid
 from headrace.core.shape import Shape
-from headrace.core.tensor import Array, Tensor
+from headrace.core.tensor import Array, EagerTensor, Tensor
 from headrace.ops import casts, shapes
 from headrace.text import summary
 from headrace.text.kernels import host_op, objects
@@ -26,7 +23,6 @@ AudioSummary = host_op("_Audio(data: float32, rate: int32, limit: int32) -> enco
 Histogram.shape(lambda data, buckets: (None, 3))
 
 _DEFAULT_BUCKETS = 30
-_PNG_COLOR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}  # by the number of channels
 _AUDIO_IS_WAV = b"\x10\x0b"  # the audio dashboard's own message
 
 
@@ -53,7 +49,7 @@ def _first(data: Array, limit: Array) -> Array:
 @ImageSummary.shape
 def _images_shape(data: Tensor, limit: Tensor) -> Shape:
     shape = data._shape
-    if shape is not None and (len(shape) != 4 or shape[3] not in (None, *_PNG_COLOR_TYPES)):
+    if shape is not None and (len(shape) != 4 or shape[3] not in (None, 1, 2, 3, 4)):
         raise Invalid(
             f"images must have the shape [count, height, width, 1 to 4 channels], not {data.shape}."
         )
@@ -69,22 +65,14 @@ def _as_bytes(images: Array) -> Array:
     return np.clip(scaled, 0, 255).astype(np.uint8)
 
 
-def _png(image: Array) -> bytes:
-    def chunk(kind: bytes, data: bytes) -> bytes:
-        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-
-    height, width, channels = image.shape
-    header = struct.pack(">IIBBBBB", width, height, 8, _PNG_COLOR_TYPES[channels], 0, 0, 0)
-    rows = np.pad(
-        image.reshape(height, width * channels), [(0, 0), (1, 0)]
-    )  # each starts with its filter: none
-    pixels = zlib.compress(rows.tobytes())
-    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", pixels) + chunk(b"IEND", b"")
-
-
 @ImageSummary.kernel
 def _images_kernel(data: Array, limit: Array) -> Array:
-    return objects([b"%d" % data.shape[2], b"%d" % data.shape[1], *map(_png, _as_bytes(_first(data, limit)))])
+    from headrace.ops.image.formats import png
+
+    if 0 in data.shape[1:]:
+        raise Invalid(f"an image cannot be empty, but the shape is {data.shape}.")
+    files = [png.encode(pixels, compression=-1) for pixels in _as_bytes(_first(data, limit))]
+    return objects([b"%d" % data.shape[2], b"%d" % data.shape[1], *files])
 
 
 @AudioSummary.shape
@@ -94,21 +82,15 @@ def _audio_shape(data: Tensor, rate: Tensor, limit: Tensor) -> Shape:
     return None, 2
 
 
-def _wav(clip: Array, rate: int) -> bytes:
-    import wave
-
-    if rate <= 0 or not clip.shape[1]:
-        raise Invalid(f"audio needs a positive rate and count of channels, not {rate} and {clip.shape[1]}.")
-    samples = np.clip(np.rint(np.nan_to_num(clip) * 32768), -32768, 32767).astype(np.int16)
-    with wave.open(buffer := io.BytesIO(), "wb") as file:
-        file.setparams((clip.shape[1], 2, rate, len(clip), "NONE", ""))
-        file.writeframes(samples.tobytes())
-    return buffer.getvalue()
-
-
 @AudioSummary.kernel
 def _audio_kernel(data: Array, rate: Array, limit: Array) -> Array:
-    return objects([part for clip in _first(data, limit) for part in (_wav(clip, int(rate)), b"")], (-1, 2))
+    from headrace.ops.signal.wav import EncodeWav
+
+    clips = [
+        [EagerTensor(clip, dtypes.float32), EagerTensor(rate, dtypes.int32)] for clip in _first(data, limit)
+    ]
+    files = [EncodeWav.run(inputs, {})[0].numpy() for inputs in clips]
+    return objects([part for file in files for part in (file, b"")], (-1, 2))  # each has an empty label
 
 
 def _write(

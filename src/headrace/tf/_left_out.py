@@ -31,6 +31,7 @@ ADVICE = {
     r"\w*Strategy": "Only the default strategy exists: tf.distribute.get_strategy(), which uses all cores.",
     r"LinearOperator\w+": "Build the matrix, and wrap it in tf.linalg.LinearOperatorFullMatrix.",
     r"(random_)?index_shuffle": "Gather from tf.random.experimental.stateless_shuffle of a tf.range.",
+    r"(de|en)code_proto": "Use protobuf inside tf.py_function, or store tf.train.Examples.",
     r"contrib": "It ended with TensorFlow 1. Most of it moved to Keras or to the tf namespace.",
     r"load_(op_)?library|get_(include|lib|compile_flags|link_flags)": (
         "Ops compiled for TensorFlow cannot be loaded. Write the op with other ops, or call it through "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import io
 from typing import Any, BinaryIO
 
@@ -72,9 +73,17 @@ class GFile:
         return self._for_writing().write(as_bytes(file_content))
 
     def read(self, n: int | None = -1) -> Any:
-        """The next `n` bytes, or all that are left."""
-        data = self._for_reading().read(-1 if n is None else n)
-        return data if self._is_binary else data.decode()
+        """The next `n` bytes, or all that are left. Text goes on to the end of its last character."""
+        file = self._for_reading()
+        data = file.read(-1 if n is None else n)
+        if self._is_binary:
+            return data
+        decoder = codecs.getincrementaldecoder("utf-8")()
+        text = decoder.decode(data)
+        while decoder.getstate()[0]:
+            following = file.read(1)
+            text += decoder.decode(following, final=not following)
+        return text
 
     def readline(self) -> Any:
         """The next line with its newline. A line of text loses its carriage returns."""

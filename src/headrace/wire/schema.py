@@ -69,6 +69,7 @@ def message_class(name: str) -> Any:
     """The class of a defined message. Its instances can be pickled."""
     descriptor = _POOL.FindMessageTypeByName(f"tensorflow.{name}")
     cls = message_factory.GetMessageClass(descriptor)
+    cls.__module__ = "headrace.wire.protos"
     copyreg.pickle(cls, lambda message: (_unpickle, (name, message.SerializeToString())))
     for nested in descriptor.nested_types:
         setattr(cls, nested.name, message_class(f"{name}.{nested.name}"))
