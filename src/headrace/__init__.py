@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from headrace.function.explain import explain
+    from headrace.saving.sandbox import allow_paths
 
-__all__ = ["explain"]
+__all__ = ["allow_paths", "explain"]
 __version__ = "0.1.0"
 
 
@@ -18,4 +19,8 @@ def __getattr__(name: str) -> Any:
         from headrace.function.explain import explain
 
         return explain
+    if name == "allow_paths":
+        from headrace.saving.sandbox import allow_paths
+
+        return allow_paths
     raise AttributeError(f"module 'headrace' has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""Checkpoints, SavedModels, graph files and sessions."""

@@ -1,0 +1,98 @@
+"""Which files a graph from a file may touch: its own folder, what its caller passes, and what is allowed."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Iterable
+from typing import Any
+
+from headrace.core import errors
+from headrace.core.op import REQUIRED, Effect, Op
+from headrace.core.tensor import Array
+from headrace.wire import files
+
+_LONGEST_PATH = 4096
+_allowed: list[str] = []
+
+
+def allow_paths(*paths: str | os.PathLike[str]) -> None:
+    """Let loaded graphs read and write these files, and all within these folders, from now on."""
+    _allowed.extend(_resolved(files.as_path(path)) for path in paths)
+
+
+def _resolved(path: str) -> str:
+    """One spelling for each file, with links followed."""
+    path = path.removeprefix("file://")
+    return path.rstrip("/") if "://" in path else os.path.realpath(path)
+
+
+def is_within(path: str, folder: str) -> bool:
+    """Whether `path` is `folder` or lies in it, once links are followed."""
+    return _is_under(_resolved(path), _resolved(folder))
+
+
+def _is_under(path: str, root: str) -> bool:
+    return (path + "/").startswith(root.rstrip("/") + "/") and ".." not in path.split("/")
+
+
+class Sandbox:
+    """The paths that are open to one loaded graph."""
+
+    def __init__(self, *folders: str) -> None:
+        self._roots = [_resolved(folder) for folder in folders]
+        self._call = threading.local()
+
+    def add(self, path: str) -> None:
+        """Open a file or folder for good."""
+        self._roots.append(_resolved(path))
+
+    def grant(self, strings: Iterable[Array]) -> None:
+        """Open whatever the caller's string tensors name, to this thread and until its next call."""
+        self._call.strings = list(strings)
+
+    def require(self, path: str | bytes) -> None:
+        """Raise PermissionDeniedError unless the graph may touch `path`."""
+        name = os.fsdecode(path)
+        if "\0" not in name:
+            target = _resolved(name)
+            if any(_is_under(target, root) for root in self._roots + _allowed) or self._was_passed(name):
+                return
+        raise errors.PermissionDeniedError(
+            None,
+            None,
+            f"A loaded graph tried to use the file {name!r}, which is neither in its own folder nor among "
+            f"its inputs. If you trust it, call headrace.allow_paths({name!r}) first.",
+        )
+
+    def _was_passed(self, name: str) -> bool:
+        passed = [text for array in getattr(self._call, "strings", ()) for text in array.flat]
+        if os.fsencode(name) in passed:
+            return True
+        target = _resolved(name)
+        roots = (
+            _resolved(os.fsdecode(text)) for text in passed if 0 < len(text) < _LONGEST_PATH and 0 not in text
+        )
+        # A saver writes its shards beside the prefix that it is given, in a folder named after it.
+        return any(_is_under(target, root) or target.startswith(root + "_temp") for root in roots)
+
+
+# A writer of graphs leaves both out.
+GrantPaths = Op(
+    "_GrantPaths(strings: string[])", attrs={"sandbox": REQUIRED}, effect=Effect.WRITES, differentiable=False
+)
+PermittedPath = Op(
+    "_PermittedPath(path: string) -> output: string",
+    attrs={"sandbox": REQUIRED},
+    effect=Effect.READS,
+    differentiable=False,
+)
+GrantPaths.kernel(lambda *strings, sandbox: sandbox.grant(strings))
+PermittedPath.shape(lambda path, sandbox: path._shape)
+
+
+@PermittedPath.kernel
+def _permitted_kernel(path: Array, sandbox: Sandbox) -> Any:
+    for each in path.flat:
+        sandbox.require(each)
+    return path
