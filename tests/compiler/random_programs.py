@@ -209,10 +209,8 @@ class Program:
 
     def branch(self, x):
         pool, depth = self.pool, self.depth
-        branches = [
-            lambda seed=self.random.random(): self.body([*pool, x], depth, seed, [x.shape])[0]
-            for _ in range(self.random.randint(2, 3))
-        ]
+        seeds = [self.random.random() for _ in range(self.random.randint(2, 3))]
+        branches = [lambda seed=seed: self.body([*pool, x], depth, seed, [x.shape])[0] for seed in seeds]
         return (
             tf.switch_case(self.index(3), branches) if branches[2:] else tf.cond(self.index(2) > 0, *branches)
         )

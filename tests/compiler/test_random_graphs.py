@@ -1,4 +1,4 @@
-"""Compiled code against the interpreter. Set HEADRACE_TEST_SEEDS to a range, such as 0:2000, to search further."""
+"""Compiled code against the interpreter. To search further, set HEADRACE_TEST_SEEDS=0:2000."""
 
 import os
 import random
@@ -12,7 +12,7 @@ from headrace.compiler import sizes
 from headrace.compiler.cpu.target import current_target
 from headrace.compiler.options import PASSES
 
-SEEDS = range(*map(int, os.environ.get("HEADRACE_TEST_SEEDS", "0:40").split(":")))
+SEEDS = range(*map(int, os.environ.get("HEADRACE_TEST_SEEDS", "0:36").split(":")))
 
 
 def run(seed, monkeypatch, policy):

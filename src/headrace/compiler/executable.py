@@ -1,4 +1,4 @@
-"""Runs a graph on eager tensors: compiled for each set of shapes that it meets, or interpreted if it is tiny."""
+"""Runs a graph on eager tensors: compiled for each set of shapes, or interpreted if it is tiny."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ class Executable:
         if run is None:
             run = self._runs[key] = self._prepare(arguments)
             if len(self._runs) > _MOST_PLANS:
-                self._runs.pop(list(self._runs)[0], None)
+                self._runs.pop(next(iter(self._runs.copy())), None)
         return run(arguments)
 
     def _aliases(self, arguments: Sequence[Tensor]) -> Hashable:

@@ -35,7 +35,7 @@ def describe(name: str, runner: Runner, timings: Timings | None = None) -> str:
 
 def _speed(step: Step, nanoseconds: float, runs: int) -> str:
     moved = sum(buffer.nbytes for buffer in step.reads + step.writes)
-    moved += sum(step.detail.points * buffer.dtype.size for buffer in step.updates)
+    moved += sum(min(step.detail.points, buffer.size) * buffer.dtype.size for buffer in step.updates)
     rate = (
         f"{2 * step.detail.points * runs / nanoseconds:.0f}"
         if step.kind == "kernel" and step.detail.dot
@@ -99,4 +99,4 @@ def _ops(origins: tuple[Origin, ...]) -> str:
     counts = Counter(origin.op for origin in origins)
     names = ", ".join(name if count == 1 else f"{name} x{count}" for name, count in counts.items())
     source = origins[0].source
-    return f"{names} ({os.path.basename(source.file)}:{source.line})" if source else names
+    return f"{names} ({os.path.basename(source.file)}:{source.line})"

@@ -135,12 +135,10 @@ class _BlockFusion:
         base, *rest = value.inputs
         operand, start = self.realization.operand, NOTHING
         after: list[Unit] = []
-        if is_covered(value):
-            pass
-        elif self.realization.is_read(base):
+        if self.realization.is_read(base) and not is_covered(value):
             start = Expression({base: False}, 0, False)
             after = [*self.readers[base]]  # so that the old array is dead, and can be overwritten
-        else:
+        elif not is_covered(value):
             after = [self._place(Job(value, base, operand(base)))]
         if value.op == "scatter":
             self._place(
@@ -164,7 +162,7 @@ class _BlockFusion:
                 producer.is_followed |= producer is not unit
 
     def _place(self, job: Job, after: Iterable[Unit] = ()) -> Unit:
-        strictly_after, not_before = set(after), set()
+        strictly_after, not_before = set(after), set[Unit]()
         for value, pointwise in job.expression.reads.items():
             in_registers = pointwise and value.op not in ("place", "scatter", "reduce", "scan")
             (not_before if in_registers else strictly_after).update(self.producers[value])

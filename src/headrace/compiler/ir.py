@@ -42,7 +42,7 @@ class Origin(NamedTuple):
     """The op that the user called, and where."""
 
     op: str
-    source: Source | None
+    source: Source
 
 
 @dataclass(eq=False, slots=True, repr=False)

@@ -49,7 +49,7 @@ class Instruction(NamedTuple):
 
 class Access(NamedTuple):
     buffer: int  # the position among the kernel's arguments
-    index: Index
+    index: Index  # type: ignore[assignment]
 
 
 class Store(NamedTuple):

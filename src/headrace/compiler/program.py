@@ -13,6 +13,7 @@ from headrace.compiler.index import Window
 from headrace.compiler.ir import Block, Origin, Value
 from headrace.core import dtypes
 from headrace.core.dtypes import DType
+from headrace.core.source import current_source
 from headrace.core.tensor import Array
 
 PREDICATES = frozenset({"eq", "ne", "lt", "le"})
@@ -22,7 +23,7 @@ class Program:
     def __init__(self, disabled: frozenset[str]) -> None:
         self.disabled = disabled
         self.root = self.block = Block(None)
-        self.origin = Origin("", None)
+        self.origin = Origin("", current_source())
         self._order = itertools.count()
         self._made: dict[tuple[Any, ...], Value] = {}
 

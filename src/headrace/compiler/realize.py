@@ -52,13 +52,8 @@ class Realization:
         for value in live.values:
             if value.is_elementwise or value.op in ("view", "iota"):
                 self.expressions[value] = self._expression(value)
-            if (
-                not _may_inline(value)
-                or value in self.in_memory
-                or self._is_worth_keeping(value, uses[value])
-            ):
-                self.realized.add(value)
-            elif value.is_elementwise and not inline:
+            must_stand_alone = not _may_inline(value) or (value.is_elementwise and not inline)
+            if must_stand_alone or value in self.in_memory or self._is_worth_keeping(value, uses[value]):
                 self.realized.add(value)
             if value.op in ("place", "scatter") and value.inputs:
                 # An update that reads its own target could not be done in place.

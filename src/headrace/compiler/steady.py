@@ -1,4 +1,4 @@
-"""Work that need not be repeated: what depends only on variables that the function does not assign.
+"""Work that need not be repeated: what depends only on constants, and on variables that are not assigned.
 
 It moves to a prologue, which runs again only after one of those variables has changed.
 """
@@ -11,7 +11,7 @@ from headrace.compiler.index import Axis, Domain, Window, compose, row_major_str
 from headrace.compiler.ir import Block, Value
 from headrace.compiler.prune import Live
 
-_PURE = frozenset({"view", "iota", "place", "scatter", "reduce", "scan", "dot"})
+_PURE = frozenset({"view", "place", "scatter", "reduce", "scan", "dot"})
 _WORTH_PACKING_BYTES = 16 << 10
 _ROWS_THAT_REPAY_PACKING = 1024  # with this many, a product can afford to pack its panels on each run
 
@@ -25,11 +25,13 @@ def move_to_prologue(root: Block, live: Live) -> Block:
         if value.op == "load":
             is_steady = value.attr[0] not in assigned
         else:
-            is_pure = value.is_elementwise or value.op in _PURE
+            is_pure = value.op == "iota" or (
+                bool(value.inputs) and (value.is_elementwise or value.op in _PURE)
+            )
             sources = [
                 operand for operand in value.inputs if operand.op != "const" and operand.uniform is None
             ]
-            is_steady = is_pure and bool(sources) and all(operand.block is prologue for operand in sources)
+            is_steady = is_pure and value.uniform is None and all(each.block is prologue for each in sources)
         if is_steady:
             value.block = prologue
             for operand in value.inputs:  # constants and fills go with it

@@ -50,9 +50,10 @@ def public_name(source: Source) -> str | None:
     for module in modules:
         for name, value in vars(sys.modules[module]).items():
             code = getattr(value, "__code__", None) if callable(value) else None
-            if code is not None and (code not in exported or name == code.co_name) and "._" not in module:
-                if not exported.get(code, "").endswith("." + name):
-                    exported[code] = f"tf{module.removeprefix(_NAMESPACE)}.{name}"
+            if code is None or "._" in module or exported.get(code, "").endswith("." + name):
+                continue
+            if code not in exported or name == code.co_name:  # of aliases, the one that is its own name
+                exported[code] = f"tf{module.removeprefix(_NAMESPACE)}.{name}"
     for code in reversed(source.entered):
         method = code.co_name.strip("_")
         symbol = _SYMBOLS.get(method) or _SYMBOLS.get(method.removeprefix("r"))

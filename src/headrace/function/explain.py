@@ -20,9 +20,8 @@ def explain(fn: Callable[..., Any], *args: Any, timed: bool = False, **kwargs: A
     concrete, tensors = (fn if isinstance(fn, Function) else function(fn))._bind(args, kwargs)
     executable, arguments = concrete._executable, [*tensors, *concrete.graph.captured]
     if executable.interprets(arguments):
-        print(
-            f"{concrete.graph.name}: interpreted, as it is too small to repay compiling or HEADRACE_COMPILE says so"
-        )
+        text = f"{concrete.graph.name}: interpreted, being too small to repay compiling (see HEADRACE_COMPILE)"
     else:
         runner = executable.compile(arguments)
-        print(describe(concrete.graph.name, runner, runner.time_steps(arguments, 19) if timed else None))
+        text = describe(concrete.graph.name, runner, runner.time_steps(arguments, 19) if timed else None)
+    print(text)  # noqa: T201

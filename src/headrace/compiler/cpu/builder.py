@@ -205,7 +205,7 @@ class Val:
         align = type.bits // 8
         if mask is None and self.type.lanes == 1:
             return self.code.value(type, f"load {type}, {self}, align {align}")
-        name = f"@llvm.masked.{'load' if self.type.lanes == 1 else 'gather'}.{type.suffix}.{self.type.suffix}"
+        name = self._masked("load" if self.type.lanes == 1 else "gather", type)
         mask = mask or self.code.constant(BOOL.of(type.lanes), 1)
         return self.code.call(type, name, self._aligned(align), mask, self.code.constant(type, 0))
 
@@ -214,10 +214,13 @@ class Val:
         if mask is None and self.type.lanes == 1:
             self.code.emit(f"store {value}, {self}, align {align}")
         else:
-            name = f"@llvm.masked.{'store' if self.type.lanes == 1 else 'scatter'}.{type.suffix}.{self.type.suffix}"
+            name = self._masked("store" if self.type.lanes == 1 else "scatter", type)
             self.code.call(
                 None, name, value, self._aligned(align), mask or self.code.constant(BOOL.of(type.lanes), 1)
             )
+
+    def _masked(self, access: str, type: Type) -> str:
+        return f"@llvm.masked.{access}.{type.suffix}.{self.type.suffix}"
 
     def _aligned(self, align: int) -> Val:
         return Val(self.code, self.type, f"align {align} {self.name}")
@@ -350,10 +353,10 @@ class Code:
             yield first
             return
         counter = Slot(first)
-        with contextlib.nullcontext() if is_static and start < stop else self.when(first < stop):
-            with self.forever() as done:
-                current = counter.get()
-                yield current
-                counter.set(following := self.value(I64, f"add nsw {current}, {step}"))
-                with self.when(~(following < stop)):
-                    self.jump(done)
+        entered = contextlib.nullcontext() if is_static and start < stop else self.when(first < stop)
+        with entered, self.forever() as done:
+            current = counter.get()
+            yield current
+            counter.set(following := self.value(I64, f"add nsw {current}, {step}"))
+            with self.when(~(following < stop)):
+                self.jump(done)

@@ -19,7 +19,7 @@ _LN2 = {32: (0.693359375, math.log(2) - 0.693359375), 64: (0.6931471803691238, 1
 def _fit(function: Callable[[float], float], degree: int, low: float, high: float) -> list[float]:
     """A near-minimax polynomial, lowest coefficient first."""
     series = np.polynomial.Chebyshev.interpolate(np.vectorize(function), degree, (low, high))
-    return series.convert(kind=np.polynomial.Polynomial).coef.tolist()
+    return series.convert(kind=np.polynomial.Polynomial).coef.astype(float).tolist()
 
 
 def _polynomial(x: Val, coefficients: Sequence[float]) -> Val:
@@ -151,7 +151,7 @@ def _sine(x: Val, quarter_turns: int, name: str) -> Val:
     is_huge = x.intrinsic("fabs") > 1e5
     with x.code.when(is_huge.any()):
         result.set(is_huge.select(from_libm(name, x), result.get()))
-    return result.get()
+    return result.get() if quarter_turns else x.equals(0.0).select(x, result.get())
 
 
 def pow32(x: Val, y: Val) -> Val:

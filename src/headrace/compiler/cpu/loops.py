@@ -98,7 +98,7 @@ class _Nest:
 
     @property
     def _side_by_side(self) -> int:
-        """Vectors that a fold down the columns takes at once, so that their totals do not wait on each other."""
+        """Vectors that a fold down the columns takes at once, so that no total waits on itself."""
         return 1 if not self.reduced else 4 if len(self.kernel.instructions) < 12 else 2
 
     def _descend(self, point: Point, fixed: dict[int, Val], span: Span) -> None:

@@ -29,7 +29,7 @@ class _Panel(NamedTuple):
     column: Val
     masks: Masks  # for each of its vectors, where results are stored
     origin: Val
-    index: Index  # how its address moves with the terms
+    motion: Index  # how its address moves with the terms
     load_masks: Masks
 
 
@@ -71,7 +71,7 @@ class _Product:
                         self._row_tile(point, unflatten(position, row_grid), panel, position - first)
 
     def _cases(self, start: Val, extent: Size, size: int) -> Iterator[Size]:
-        """Yield the size of a whole piece and of the rest, each under the condition that `start` begins one."""
+        """Yield the size of a whole piece and of the rest, each where `start` begins one."""
         if not isinstance(extent, Val) and (extent < size or extent % size == 0):
             yield min(extent, size)
             return
@@ -149,7 +149,7 @@ class _Product:
         row_stride = 0 if axis is None else point.size(self.left.index.stride(axis))
         ahead = self._next_panel(panel, number)
         totals = [[Slot(self.code.constant(self.vector, 0)) for _ in panel.masks] for _ in range(height)]
-        for left_offset, right_offset in self._each_term(point, self.left.index, panel.index):
+        for left_offset, right_offset in self._each_term(point, self.left.index, panel.motion):
             factors, line = left.offset(scalar, left_offset), panel.origin.offset(scalar, right_offset)
             masks = enumerate(panel.load_masks)
             vectors = [line.offset(scalar, at * self.lanes).load(self.vector, mask) for at, mask in masks]
@@ -171,7 +171,7 @@ class _Product:
         """Where to fetch from while this tile works: each tile brings one line a term of the next panel."""
         if not self.tiling.streams:
             return None
-        following = panel.origin.offset(self.vector, self.right.index.stride(self.tiling.panels[-1]) + 0)
+        following = panel.origin.offset(self.vector, int(self.right.index.stride(self.tiling.panels[-1])))
         lines = max(len(panel.masks) * self.lanes * self.dtype.size // 64, 1)
         return following.offset(BYTE, number % lines * 64)
 

@@ -109,7 +109,8 @@ class Point:
     @contextlib.contextmanager
     def items(self, extents: Sequence[Size]) -> Iterator[list[Val]]:
         """Loop over this call's part of a grid, and yield the counters."""
-        with self.code.loop(*(share_of(math.prod(extents), edge) for edge in self._part)) as item:
+        first, last = (share_of(math.prod(extents), edge) for edge in self._part)
+        with self.code.loop(first, last) as item:
             yield unflatten(item, extents)
 
     def at(self, counters: dict[int, Val], given: dict[int, Val] | None = None) -> Point:

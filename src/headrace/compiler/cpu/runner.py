@@ -130,13 +130,10 @@ class Runner:
         cells: list[Cell],
         boxes: Boxes,
     ) -> None:
-        position, versions = 0, None
-        if self.start:
-            self._bind(cells)  # it may replace arrays, which counts as a change
-            versions = list(map(_version_of, cells[: self.read_only]))
-            position, space.versions = self.start if versions == space.versions else 0, None
+        bound = (*arrays, *self._bind(cells)) if cells else tuple(arrays)
+        versions = list(map(_version_of, cells[: self.read_only])) if self.start else None
+        position, space.versions = self.start if versions == space.versions else 0, None
         while True:
-            bound = (*arrays, *self._bind(cells)) if cells else tuple(arrays)
             position = self.runtime.walk(space.address, position, bound)
             if position == self.end:
                 space.versions = versions
@@ -157,6 +154,7 @@ class Runner:
                         self._view(buffer, space, arrays + variables)[:] = tensor._storage.reshape(-1)
                         del variables
                 position += 1
+            bound = (*arrays, *self._bind(cells))
 
     def _bind(self, cells: list[Cell]) -> list[Array]:
         """The variables' arrays: contiguous, and nobody else's if the plan writes them."""
@@ -221,7 +219,7 @@ class Runner:
         return [outputs[position] for position in wanted]
 
     def time_steps(self, arguments: Sequence[Tensor], calls: int) -> dict[Step, tuple[float, int]]:
-        """Each native step's nanoseconds in a call (the lower quartile), and its runs. Variables are put back."""
+        """Each step's nanoseconds in a call (lower quartile), and its runs. Variables are put back."""
         cells = self.cells(arguments)
         values = [cell.read() for cell in cells[self.read_only :]]
         clocks = np.zeros((calls + 1, len(self.table.rows), 2), np.int64)

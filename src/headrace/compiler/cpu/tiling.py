@@ -56,12 +56,11 @@ class Tiling:
         self._share_out()
 
     def count(self, axes: list[int]) -> int:
-        return math.prod(self.kernel.axes[axis].extent + 0 for axis in axes)
+        return math.prod(int(self.kernel.axes[axis].extent) for axis in axes)
 
     def _tiles(self) -> Iterator[Tile]:
-        for axis, width in itertools.product(
-            [*reversed(self.rows)] or [None], range(1, min(self.vectors, 8) + 1)
-        ):
+        axes: list[int | None] = [*reversed(self.rows)] if self.rows else [None]
+        for axis, width in itertools.product(axes, range(1, min(self.vectors, 8) + 1)):
             fitting = (self.target.registers - width - 1) // width
             tallest = 1
             if axis is not None:

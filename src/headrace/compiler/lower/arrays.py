@@ -77,7 +77,8 @@ def _subscript(
     begin = vectors[0]
     extents, steps, offset, shift = [], [], 0, Shaped.full(site.program, (), 0, dtypes.int64)
     axes = zip(shape, row_major_strides(shape), strict=True)
-    for item in parse_strided_slice(shape, *(vector.partial() for vector in vectors), **masks):
+    starts, stops, skips = (vector.partial() for vector in vectors)
+    for item in parse_strided_slice(shape, starts, stops, skips, **masks):
         if item is None:
             extents.append(1)
             steps.append(0)

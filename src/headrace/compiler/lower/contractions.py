@@ -190,10 +190,10 @@ def _filter_gradient(
 
 
 class _Phase(NamedTuple):
-    """Along one axis, the input positions that are congruent modulo the stride, and the taps that reach them."""
+    """On one axis, the input positions that are alike modulo the stride, and the taps that reach them."""
 
     start: int
-    count: int
+    length: int
     taps: range  # last first
     spacing: int  # of the taps, in output positions
     before: int  # how far before output 0 the first position's window begins
@@ -230,7 +230,7 @@ def _input_gradient(
     margins = [
         (
             max(0, *(phase.before for phase in phases)),
-            max(0, *(p.count + (len(p.taps) - 1) * p.spacing - p.before - extent for p in phases)),
+            max(0, *(p.length + (len(p.taps) - 1) * p.spacing - p.before - extent for p in phases)),
         )
         for phases, extent in zip(by_axis, dy.shape[1:-1], strict=True)
     ]
@@ -241,7 +241,7 @@ def _input_gradient(
             skipped = margins[axis][0] - phase.before
             source = source.take(1 + axis, skipped, padded.shape[1 + axis] - skipped)
             taps = taps.take(axis, phase.taps.start, len(phase.taps), phase.taps.step)
-        piece = _convolve(source, taps, [p.count for p in phases], [1] * rank, [p.spacing for p in phases])
+        piece = _convolve(source, taps, [p.length for p in phases], [1] * rank, [p.spacing for p in phases])
         offset = sum(_times([0, *(phase.start for phase in phases), 0], result.strides))
         pieces.append((Window.of(piece.shape, _times(result.strides, [1, *strides, 1]), offset), piece))
     return result.place(pieces)

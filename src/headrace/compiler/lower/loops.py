@@ -112,7 +112,7 @@ class _Loop:
         return before != (self.layouts, self.writes)
 
     def _find_count(self, inputs: list[Tensor], outputs: list[Tensor], goes_on: Shaped) -> bool:
-        """Learn the number of iterations, or give up on growing lists in place. Says whether anything changed."""
+        """Learn the number of iterations, or give up on growing lists in place; say if either happened."""
         if self.count:
             return False
         lines, by_carry = {}, {}

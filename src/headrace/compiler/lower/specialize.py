@@ -34,7 +34,7 @@ from headrace.core.source import explain_failure
 from headrace.core.storage import Cell
 from headrace.core.tensor import Array, EagerTensor, Handle, SymbolicTensor, Tensor
 
-_FOLD_LIMIT = 4096  # elements: ops on constants up to this size are computed while compiling
+_FOLD_LIMIT = 256  # elements: ops on constants up to this size are computed while compiling
 _LARGEST = 1 << 40  # elements: anything larger is left to NumPy, to refuse
 
 _SIZED_BY_VALUES = frozenset({"Where", "Unique", "UniqueV2", "UniqueWithCounts", "DynamicPartition"})

@@ -1,0 +1,130 @@
+"""What functions compile to, as `headrace.explain` shows it."""
+
+import importlib
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import headrace
+from headrace.compiler.cpu import jit
+
+
+@pytest.fixture
+def explain(capsys):
+    def text(*args, **kwargs):
+        headrace.explain(*args, **kwargs)
+        return capsys.readouterr().out
+
+    return text
+
+
+@pytest.fixture
+def compilations(monkeypatch):
+    """Counts the kernels that are looked for on disk or compiled."""
+    keys, read = [], jit.cache.read
+    monkeypatch.setattr(jit.cache, "read", lambda key: keys.append(key) or read(key))
+    return keys
+
+
+def test_bias_and_activation_join_the_product(explain):
+    w, b = tf.Variable(tf.ones([20, 30])), tf.Variable(tf.ones([30]))
+    header, kernel = explain(lambda x: tf.nn.relu(x @ w + b), tf.ones([8, 20])).splitlines()
+    assert "1 kernels" in header
+    assert "0 steps that leave native code" in header
+    assert re.search(r"product \[8, 30\] over \[20\]: MatMul, AddV2, Relu \(test_plans.py:\d+\)", kernel)
+
+
+def test_a_step_that_leaves_native_code_says_why(explain):
+    text = explain(lambda x: tf.reduce_sum(tf.boolean_mask(x, x > 0)) * 2, tf.ones([8]))
+    assert re.search(r"PYTHON Where .*: it has no native kernel", text)
+    assert re.search(r"PYTHON Sum .*: a shape depends on the data", text)
+    assert "Mul" in text.splitlines()[-1]
+    assert "PYTHON" not in text.splitlines()[-1]
+
+
+def test_timing_puts_the_variables_back(explain):
+    w = tf.Variable(tf.ones([64, 64]))
+    text = explain(lambda x: w.assign(x @ w)[0, 0], tf.ones([64, 64]), timed=True)
+    assert re.search(r"\d+\.\d +\d+ +\d+ +\d+ +product", text)
+    assert (w.numpy() == 1).all()
+
+
+@pytest.mark.parametrize(
+    "name", ["train_mlp_small", "train_cnn", "train_lstm", "train_transformer", "train_pinn", "simulate"]
+)
+def test_a_benchmark_step_never_leaves_native_code(name, explain, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    engine = importlib.import_module("engines").TensorFlow("graph")
+    engine.runner = lambda step, arrays: explain(step, *map(tf.constant, arrays))
+    text, _ = importlib.import_module("workloads").WORKLOADS[name](engine)
+    assert " 0 steps that leave native code" in text
+
+
+def test_a_loop_fills_its_list_in_place(explain):
+    def running(x):
+        rows = tf.TensorArray(tf.float32, 500).write(0, x)
+        for step in tf.range(1, 500):
+            rows = rows.write(step, tf.tanh(rows.read(step - 1)))
+        return rows.stack()
+
+    text = explain(running, tf.ones([100]))
+    assert "PYTHON" not in text
+    assert "copy 200,000 bytes" not in text
+
+
+def test_an_elementwise_loop_runs_inside_its_kernel(explain):
+    def decay(x, v):
+        for _ in tf.range(300):
+            x, v = x + v / 8, v - x / 8
+        return x, v
+
+    arguments = tf.linspace(0.0, 1.0, 5000), tf.ones([5000])
+    assert "300 times" in explain(decay, *arguments)
+    np.testing.assert_array_equal(tf.function(decay)(*arguments), decay(*arguments))
+
+
+@pytest.mark.parametrize("signature", [None, [tf.TensorSpec([None, None, 24])]])
+def test_a_third_size_compiles_nothing(signature, compilations):
+    w = tf.Variable(np.random.default_rng(0).normal(size=(24, 48)).astype(np.float32))
+
+    def step(x):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.nn.softmax(tf.tanh(x @ w))[..., :5])
+        return loss, tape.gradient(loss, w)
+
+    function = tf.function(step, input_signature=signature)
+    for number, shape in enumerate([(8, 11), (5, 13), (7, 12), (3, 29)]):
+        x = tf.random.stateless_normal([*shape, 24], [number, 0])
+        compilations.clear()
+        results = function(x)
+        assert number < 2 or not compilations
+        for found, wanted in zip(results, step(x), strict=True):
+            np.testing.assert_allclose(found, wanted, 1e-4, 1e-7)
+
+
+def test_a_batch_of_unknown_shape_is_followed_by_compiled_code(explain):
+    w = tf.Variable(tf.ones([3, 4]))
+
+    def total(dataset):
+        result = 0.0
+        for batch in dataset:
+            w.assign_add(w)
+            result += tf.reduce_sum(tf.sqrt(batch @ w))
+        return result
+
+    dataset = tf.data.Dataset.from_tensor_slices(tf.ones([10, 3])).batch(4)
+    assert "PYTHON Sqrt" not in explain(total, dataset)
+    assert float(tf.function(total)(dataset)) == pytest.approx(16 * 6**0.5 + 16 * 12**0.5 + 8 * 24**0.5)
+
+
+def test_large_eager_ops_are_compiled_and_report_their_own_line(compilations):
+    x = np.random.default_rng(0).normal(size=(301, 157)).astype(np.float32)
+    np.testing.assert_allclose(tf.matmul(x, x, transpose_a=True), x.T @ x, 1e-4, 1e-3)
+    assert compilations
+    labels = np.zeros(301, np.int32)
+    tf.nn.sparse_softmax_cross_entropy_with_logits(labels, x)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="labels - 1"):
+        tf.nn.sparse_softmax_cross_entropy_with_logits(labels - 1, x)
