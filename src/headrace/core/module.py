@@ -25,7 +25,7 @@ class Module(AutoTrackable):
 
     __module__ = "tensorflow.python.module.module"
 
-    _TF_MODULE_IGNORED_PROPERTIES = frozenset({"_self_dependencies"})
+    _TF_MODULE_IGNORED_PROPERTIES = frozenset({"_self_awaited", "_self_dependencies"})
 
     def __init__(self, name: str | None = None) -> None:
         if name is None:

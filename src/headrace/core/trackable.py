@@ -8,11 +8,29 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from typing import Any, SupportsIndex
 
+ANY_CHILD = object()  # in place of a name: every child that is ever added
+
+
+class _Awaited(dict[Any, list[Callable[[Any], None]]]):
+    """By a missing child's name, the restores that have values for it. Copies of an object await nothing."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Awaited, ()
+
+
+def slot_key(variable: Any, slot_name: str) -> tuple[int, str]:
+    """The name under which an optimizer reports a new slot variable to `_child_added`."""
+    return id(variable), slot_name
+
 
 class Trackable:
     """An object with named dependencies. Subclasses need not call `__init__`."""
 
     __module__ = "tensorflow.python.trackable.base"
+
+    _checkpoint_attribute = ""  # if set, the tensors are saved as one attribute, and their names are suffixes
+    _self_restored_at = 0
+    _self_awaited: _Awaited | None = None
 
     def _track_trackable(self, trackable: Trackable, name: str, overwrite: bool = False) -> Trackable:
         """Makes `trackable` the dependency called `name`, and returns it."""
@@ -23,7 +41,25 @@ class Trackable:
             if not overwrite and dependencies.get(name, trackable) is not trackable:
                 raise ValueError(f"Another object is tracked as {name!r}. Pass overwrite=True to replace it.")
             dependencies[name] = trackable
+            self._child_added(name, trackable)
         return trackable
+
+    def _await_child(self, name: Any, restore: Callable[[Any], None]) -> None:
+        """Have `restore` called with the child of this name when it is added."""
+        vars(self).setdefault("_self_awaited", _Awaited()).setdefault(name, []).append(restore)
+
+    def _child_added(self, name: Any, child: Trackable) -> None:
+        if awaited := self._self_awaited:
+            for restore in [*awaited.pop(name, ()), *awaited.get(ANY_CHILD, ())]:
+                restore(child)
+
+    def _serialize_to_tensors(self) -> dict[str, Any]:
+        """The tensors that a checkpoint keeps for this object itself, by name."""
+        raise NotImplementedError
+
+    def _restore_from_tensors(self, restored_tensors: dict[str, Any]) -> Any:
+        """Take back what `_serialize_to_tensors` gave."""
+        raise NotImplementedError(f"{type(self).__name__} needs a _restore_from_tensors method.")
 
     def _delete_tracking(self, name: str) -> None:
         vars(self).get("_self_dependencies", {}).pop(name, None)
@@ -44,7 +80,7 @@ class AutoTrackable(Trackable):
     def __setattr__(self, name: str, value: Any) -> None:
         if getattr(self, "_self_setattr_tracking", True):
             value = _wrap(value)
-            child = _as_trackable(value)
+            child = as_trackable(value)
             if child is None:
                 self._delete_tracking(name)
             else:
@@ -83,17 +119,19 @@ def _unwrap(value: Any) -> Any:
     return value._storage if isinstance(value, ListWrapper | _DictWrapper) else value
 
 
-def _as_trackable(value: Any) -> Trackable | None:
+def identity(value: Any) -> int:
+    """Like `id`, but the same for all wrappers of one container."""
+    return id(value._storage if isinstance(value, _Container) else value)
+
+
+def as_trackable(value: Any) -> Trackable | None:
+    """`value` or a wrapper of it, or None if it can have no state."""
     value = _wrap(value)
     if isinstance(value, Trackable):
         return value
-    if isinstance(value, tuple) and any(_as_trackable(item) is not None for item in value):
+    if isinstance(value, tuple) and any(as_trackable(item) is not None for item in value):
         return _TupleWrapper(value)
     return None
-
-
-def _named_children(items: Iterable[tuple[Any, Any]]) -> dict[str, Trackable]:
-    return {str(key): child for key, value in items if (child := _as_trackable(value)) is not None}
 
 
 def _on_storage(function: Callable[..., Any]) -> Any:
@@ -110,18 +148,53 @@ def _storage_method(name: str) -> Any:
     return method
 
 
-class _TupleWrapper(Trackable):
+class _Container(Trackable):
+    """Wraps a list, tuple or dict, whose items are its children."""
+
+    _storage: Any
+    _place: tuple[_Container, Any] | None = None  # of a container inside another, while it is still plain
+
+    def _items(self) -> Iterable[tuple[Any, Any]]:
+        return enumerate(self._storage)
+
+    def _children_among(self, items: Iterable[tuple[Any, Any]]) -> dict[str, Trackable]:
+        children = {}
+        for key, value in items:
+            if (child := as_trackable(value)) is not None:
+                children[str(key)] = child
+                if child is not value and isinstance(child, _Container):
+                    child._place = self, key
+        return children
+
+    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Trackable]:
+        return self._children_among(self._items())
+
+    def _await_child(self, name: Any, restore: Callable[[Any], None]) -> None:
+        super()._await_child(name, restore)
+        # Only changes made through this wrapper are noticed, so it takes the plain container's place.
+        if self._place is not None and not isinstance(self._storage, tuple):
+            (parent, key), self._place = self._place, None
+            if not isinstance(parent._storage, tuple):
+                parent._storage[key] = self
+
+    def _items_added(self, items: Iterable[tuple[Any, Any]]) -> None:
+        if self._self_awaited:
+            for name, child in self._children_among(items).items():
+                self._child_added(name, child)
+
+
+class _TupleWrapper(_Container):
     """Stands for a tuple among its owner's children. Tuples never change, so the attribute stays plain."""
 
     def __init__(self, values: tuple[Any, ...]) -> None:
         self._storage = values
 
-    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Trackable]:
+    def _items(self) -> Iterable[tuple[Any, Any]]:
         names = getattr(self._storage, "_fields", ())
-        return _named_children([*enumerate(self._storage), *zip(names, self._storage)])
+        return [*zip(names, self._storage), *enumerate(self._storage)]
 
 
-class ListWrapper(Trackable, list[Any]):
+class ListWrapper(_Container, list[Any]):
     """A trackable view of a list. Changes made through either show in both."""
 
     __module__ = "tensorflow.python.trackable.data_structures"
@@ -129,8 +202,21 @@ class ListWrapper(Trackable, list[Any]):
     def __init__(self, values: Iterable[Any] = ()) -> None:
         self._storage = values if isinstance(values, list) else list(values)
 
-    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Trackable]:
-        return _named_children(enumerate(self._storage))
+    def append(self, value: Any) -> None:
+        self._storage.append(value)
+        self._items_added([(len(self._storage) - 1, value)])
+
+    def extend(self, values: Iterable[Any]) -> None:
+        self._storage.extend(_unwrap(values))
+        self._items_added(self._items())
+
+    def insert(self, index: SupportsIndex, value: Any) -> None:
+        self._storage.insert(index, value)
+        self._items_added(self._items())
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self._storage[index] = value
+        self._items_added(self._items())
 
     def __iadd__(self, values: Iterable[Any]) -> ListWrapper:  # type: ignore[misc]
         self.extend(values)
@@ -158,19 +244,15 @@ class ListWrapper(Trackable, list[Any]):
     __reversed__ = _storage_method("__reversed__")
     __contains__ = _storage_method("__contains__")
     __getitem__ = _storage_method("__getitem__")
-    __setitem__ = _storage_method("__setitem__")
     __delitem__ = _storage_method("__delitem__")
-    append = _storage_method("append")
     clear = _storage_method("clear")
     copy = _storage_method("copy")
     count = _storage_method("count")
     index = _storage_method("index")
-    insert = _storage_method("insert")
     pop = _storage_method("pop")
     remove = _storage_method("remove")
     reverse = _storage_method("reverse")
     sort = _storage_method("sort")
-    extend = _on_storage(lambda storage, values: storage.extend(values))
     __add__ = _on_storage(operator.add)
     __mul__ = __rmul__ = _on_storage(operator.mul)
     __eq__ = _on_storage(operator.eq)
@@ -181,7 +263,7 @@ class ListWrapper(Trackable, list[Any]):
     __ge__ = _on_storage(operator.ge)
 
 
-class _DictWrapper(Trackable, MutableMapping[Any, Any]):
+class _DictWrapper(_Container, MutableMapping[Any, Any]):
     """A trackable view of a dict. Changes made through either show in both."""
 
     __module__ = "tensorflow.python.trackable.data_structures"
@@ -189,8 +271,12 @@ class _DictWrapper(Trackable, MutableMapping[Any, Any]):
     def __init__(self, value: Any = ()) -> None:
         self._storage = value if isinstance(value, dict) else dict(value)
 
-    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Trackable]:
-        return _named_children(self._storage.items())
+    def _items(self) -> Iterable[tuple[Any, Any]]:
+        return self._storage.items()
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._storage[key] = value
+        self._items_added([(key, value)])
 
     # This satisfies isinstance(x, dict). Deriving from dict would let C code such as json read an empty one.
     @property  # type: ignore[misc]
@@ -224,7 +310,6 @@ class _DictWrapper(Trackable, MutableMapping[Any, Any]):
     __len__ = _storage_method("__len__")
     __reversed__ = _storage_method("__reversed__")
     __getitem__ = _storage_method("__getitem__")
-    __setitem__ = _storage_method("__setitem__")
     __delitem__ = _storage_method("__delitem__")
     keys = _storage_method("keys")
     values = _storage_method("values")

@@ -249,6 +249,12 @@ class Variable(Operators, TensorLike, Trackable, metaclass=_ThroughCreators):
             )
         return EagerTensor(self._handle._storage.item().read(), self._dtype)
 
+    def _serialize_to_tensors(self) -> dict[str, Any]:
+        return {"VARIABLE_VALUE": self}
+
+    def _restore_from_tensors(self, restored_tensors: dict[str, Any]) -> Any:
+        return self.assign(restored_tensors["VARIABLE_VALUE"])
+
     def sparse_read(self, indices: Any, name: str | None = None) -> Tensor:
         """The rows at `indices`. The gradient is an `IndexedSlices`."""
         return OPS["ResourceGather"](self._handle, indices, dtype=self._dtype, name=name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import fnmatch
 import io
 import os
@@ -50,6 +51,48 @@ def open_write(path: Path, append: bool = False) -> BinaryIO:
     return io.BufferedWriter(
         ReportingFile(_call("open", path, "a" if append else "w"), as_path(path)), _BUFFER
     )
+
+
+def read_at(file: io.BufferedReader[Any], target: Any, offset: int) -> int:
+    """Fill a buffer from `offset` in an open file. Forked processes may share a local one."""
+    if not is_local(file.name) or not hasattr(os, "preadv"):
+        file.seek(offset)
+        return file.readinto(target)
+    view, filled = memoryview(target), 0
+    with reporting(file.name):
+        while filled < len(view) and (count := os.preadv(file.fileno(), [view[filled:]], offset + filled)):
+            filled += count
+    return filled
+
+
+@contextlib.contextmanager
+def publishing(path: Path) -> Iterator[BinaryIO]:
+    """A binary file to write. It replaces `path` whole and durably when the block ends, or not at all."""
+    with reporting(as_path(path)), _call("publishing", path) as raw:
+        file = io.BufferedWriter(raw, _BUFFER)
+        yield file
+        file.detach()  # which flushes it
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Replace a file, so that after a crash it has either its earlier contents or `data`."""
+    with publishing(path) as file:
+        file.write(data)
+
+
+def link(source: Path, target: Path) -> None:
+    """Replace `target` at once by `source`, which stays. Not all storage can."""
+    _call("link", source, as_path(target))
+
+
+def locking(folder: Path) -> contextlib.AbstractContextManager[None]:
+    """A block in which no other thread or process holds this lock on a local folder. It does not nest."""
+    return _call("locking", folder)
+
+
+def is_local(path: Path) -> bool:
+    """Whether a path is on this machine's own file systems."""
+    return split_scheme(as_path(path))[0] in ("", "file")
 
 
 def stat(path: Path) -> FileStatistics:

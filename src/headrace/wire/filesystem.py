@@ -10,9 +10,12 @@ import re
 import shutil
 import stat
 from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from headrace.core import errors
+
+UNFINISHED = r"\.unfinished-[0-9a-f]{8}"  # ends the name of a file that is not published yet
+_WRITE_BACK = 1 << 23  # bytes
 
 
 class FileStatistics(NamedTuple):
@@ -37,6 +40,61 @@ class FileSystem(Protocol):
 
     def rename(self, source: str, target: str) -> None:
         """Move, replacing the target."""
+
+    def publishing(self, path: str) -> contextlib.AbstractContextManager[io.RawIOBase]:
+        """A file to write, which replaces `path` at once and durably if the block ends without an error."""
+
+    def link(self, source: str, target: str) -> None:
+        """Publish a file's contents under a second name, without reading them."""
+
+    def locking(self, folder: str) -> contextlib.AbstractContextManager[None]:
+        """Wait for others who hold this lock, where the storage has locks."""
+
+
+class _EagerlyWrittenFile(io.FileIO):
+    """Has the disk start on its data as they come, so that the final sync has little to wait for."""
+
+    _started = 0
+
+    def write(self, data: Any) -> int:
+        count = super().write(data)
+        if (waiting := self.tell() - self._started) >= _WRITE_BACK and hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(self.fileno(), self._started, waiting, os.POSIX_FADV_DONTNEED)
+            self._started += waiting
+        return count
+
+
+@contextlib.contextmanager
+def _opened_folder(path: str) -> Iterator[int]:
+    descriptor = os.open(path or ".", os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _sync_name(path: str) -> None:
+    """Make a file's entry in its folder durable."""
+    try:
+        with _opened_folder(os.path.dirname(path)) as folder:
+            os.fsync(folder)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.EACCES):  # not all folders can be synced
+            raise
+
+
+@contextlib.contextmanager
+def _replacing(path: str) -> Iterator[str]:
+    """A name for the block to make a file under, which then moves to `path`."""
+    draft = f"{path}.unfinished-{os.urandom(4).hex()}"
+    try:
+        yield draft
+        os.replace(draft, path)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.remove(draft)
+        raise
+    _sync_name(path)
 
 
 class LocalFileSystem:
@@ -65,6 +123,27 @@ class LocalFileSystem:
 
     def rename(self, source: str, target: str) -> None:
         os.replace(_local(source), _local(target))
+
+    @contextlib.contextmanager
+    def publishing(self, path: str) -> Iterator[io.RawIOBase]:
+        with _replacing(_local(path)) as draft, _EagerlyWrittenFile(draft, "x") as file:
+            yield file
+            os.fsync(file.fileno())
+
+    def link(self, source: str, target: str) -> None:
+        with _replacing(_local(target)) as draft:
+            os.link(_local(source), draft)
+
+    @contextlib.contextmanager
+    def locking(self, folder: str) -> Iterator[None]:
+        import fcntl
+
+        with contextlib.ExitStack() as stack:
+            with contextlib.suppress(OSError):  # network file systems may refuse
+                descriptor = stack.enter_context(_opened_folder(_local(folder)))
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+                stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # a forked child may share it
+            yield
 
 
 def _local(path: str) -> str:
