@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
 import linecache
 import os
 import sys
 from collections.abc import Iterable
-from types import CodeType, FrameType
+from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple
 
 from headrace.core.context import context
@@ -49,7 +50,7 @@ def public_name(source: Source) -> str | None:
     exported: dict[CodeType, str] = {}
     for module in modules:
         for name, value in vars(sys.modules[module]).items():
-            code = getattr(value, "__code__", None) if callable(value) else None
+            code = getattr(inspect.unwrap(value), "__code__", None) if type(value) is FunctionType else None
             if code is None or "._" in module or exported.get(code, "").endswith("." + name):
                 continue
             if code not in exported or name == code.co_name:  # of aliases, the one that is its own name

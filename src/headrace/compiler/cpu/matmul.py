@@ -28,7 +28,8 @@ class _Panel(NamedTuple):
 
     column: Val
     masks: Masks  # for each of its vectors, where results are stored
-    origin: Val
+    source: Val  # where it lies in the operand
+    origin: Val  # where tiles read it
     motion: Index  # how its address moves with the terms
     load_masks: Masks
 
@@ -119,14 +120,14 @@ class _Product:
     def _panel(self, point: Point, column: Val, masks: Masks) -> _Panel:
         origin = self._origin(point, self.right, {self.tiling.column: column})
         if not self.tiling.packs:
-            return _Panel(column, masks, origin, self.right.index, masks)
+            return _Panel(column, masks, origin, origin, self.right.index, masks)
         packed = self.code.scratch(self.vector, self.tiling.count(self.tiling.terms) * len(masks))
         index = self._compact(len(masks) * self.lanes)
         for source, target in self._each_term(point, self.right.index, index):
             for number, mask in enumerate(masks):
                 vector = origin.offset(self.vector, source + number * self.lanes).load(self.vector, mask)
                 packed.offset(self.vector, target + number * self.lanes).store(vector)
-        return _Panel(column, masks, packed, index, [None] * len(masks))
+        return _Panel(column, masks, origin, packed, index, [None] * len(masks))
 
     def _row_tile(self, point: Point, counters: list[Val], panel: _Panel, number: Val) -> None:
         axis, height = self.tile.axis, self.tile.height
@@ -149,13 +150,15 @@ class _Product:
         row_stride = 0 if axis is None else point.size(self.left.index.stride(axis))
         ahead = self._next_panel(panel, number)
         totals = [[Slot(self.code.constant(self.vector, 0)) for _ in panel.masks] for _ in range(height)]
-        for left_offset, right_offset in self._each_term(point, self.left.index, panel.motion):
+        for left_offset, right_offset, source_offset in self._each_term(
+            point, self.left.index, panel.motion, self.right.index
+        ):
             factors, line = left.offset(scalar, left_offset), panel.origin.offset(scalar, right_offset)
             masks = enumerate(panel.load_masks)
             vectors = [line.offset(scalar, at * self.lanes).load(self.vector, mask) for at, mask in masks]
             if ahead:
                 hints = (self.code.constant(I32, hint) for hint in (0, 2, 1))  # to read; second level; data
-                self.code.call(None, "@llvm.prefetch.p0", ahead.offset(scalar, right_offset), *hints)
+                self.code.call(None, "@llvm.prefetch.p0", ahead.offset(scalar, source_offset), *hints)
             for row, slots in enumerate(totals):
                 factor = factors.offset(scalar, row * row_stride).load(scalar).splat(self.lanes)
                 for slot, vector in zip(slots, vectors, strict=True):
@@ -171,7 +174,10 @@ class _Product:
         """Where to fetch from while this tile works: each tile brings one line a term of the next panel."""
         if not self.tiling.streams:
             return None
-        following = panel.origin.offset(self.vector, int(self.right.index.stride(self.tiling.panels[-1])))
+        panels, span = self.tiling.panels, self.tile.width * self.lanes
+        following = panel.source.offset(
+            self.vector, int(self.right.index.stride(panels[-1])) if panels else span
+        )
         lines = max(len(panel.masks) * self.lanes * self.dtype.size // 64, 1)
         return following.offset(BYTE, number % lines * 64)
 
@@ -181,7 +187,7 @@ class _Product:
         work = sum(
             arithmetic.cost(op, dtype) for op, dtype, _, _ in self.kernel.instructions[1:] if op != "load"
         )
-        if work <= 3:
+        if work <= (6 if self.tiling.count(self.tiling.terms) <= 128 else 3):
             yield from enumerate(totals)
             return
         spill = self.code.scratch(self.vector, len(totals) * width)

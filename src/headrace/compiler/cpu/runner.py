@@ -7,10 +7,12 @@ import operator
 import sys
 import weakref
 from collections.abc import Callable, Sequence
+from time import perf_counter_ns
 from typing import Any
 
 import numpy as np
 
+from headrace.compiler.cpu.sharing import SHORT, Sharing
 from headrace.compiler.cpu.table import Table
 from headrace.compiler.cpu.walker import Frame, Row
 from headrace.compiler.plan import Plan
@@ -51,7 +53,9 @@ class Runner:
     def __init__(self, plan: Plan, table: Table, idle: list[Workspace]) -> None:
         self.plan, self.table, self.idle, self.runtime = plan, table, idle, table.runtime
         self.start, self.end = table.positions[plan.start], len(table.steps)
-        self.is_parallel = bool(table.rows[:, Row.CHUNKS].any())
+        shared_costs = table.rows[table.rows[:, Row.CHUNKS] > 0, Row.COST]
+        self.is_parallel = bool(len(shared_costs))
+        self.sharing = Sharing() if (shared_costs < SHORT).any() else None
         self.positions = [buffer.source for buffer in table.at_home("argument")]
         shapes = dict(output for output in plan.outputs if isinstance(output, tuple))
         self.results = [(shapes[buffer], buffer.dtype.numpy) for buffer in table.at_home("result")]
@@ -133,9 +137,12 @@ class Runner:
         bound = (*arrays, *self._bind(cells)) if cells else tuple(arrays)
         versions = list(map(_version_of, cells[: self.read_only])) if self.start else None
         position, space.versions = self.start if versions == space.versions else 0, None
+        sharing, began = self.sharing, perf_counter_ns()
         while True:
-            position = self.runtime.walk(space.address, position, bound)
+            position = self.runtime.walk(space.address, position, bound, sharing.threshold if sharing else 0)
             if position == self.end:
+                if sharing:
+                    sharing.observe(perf_counter_ns() - began)
                 space.versions = versions
                 return
             step = self.table.python_steps.get(position)  # None: it paused, for signal handlers to run
@@ -226,6 +233,7 @@ class Runner:
         space = Workspace()
         space.move_in(self)
         timed = Runner(self.plan, self.table, [space])
+        timed.sharing = None
         try:
             for clock in clocks:
                 space.frames[self][Frame.CLOCKS] = clock.ctypes.data

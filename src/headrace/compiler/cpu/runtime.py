@@ -24,7 +24,9 @@ def _python_function(name: str, result: type | None, *parameters: type) -> ctype
 class Runtime:
     def __init__(self, target: Target) -> None:
         self.library = jit.load("runtime", target, emit_runtime, SYMBOLS)
-        self.walk = ctypes.CFUNCTYPE(_WORD, _ADDRESS, _WORD, ctypes.py_object)(self.library.addresses["walk"])
+        self.walk = ctypes.CFUNCTYPE(_WORD, _ADDRESS, _WORD, ctypes.py_object, _WORD)(
+            self.library.addresses["walk"]
+        )
         self.threads, self.has_workers = target.threads, False
         self.pool = aligned_empty((Pool.SEATS + Seat.SIZE * self.threads,), np.dtype(np.int64))
         self._reset()

@@ -12,6 +12,7 @@ from headrace.compiler.cpu.point import lanes_for, pieces, point_nanoseconds
 from headrace.compiler.kernel import Kernel, Varying
 
 _CYCLES_PER_NANOSECOND = 4
+_WORTH_PACKING_BYTES = 16 << 10
 _MOST_PACKED_BYTES = 256 << 10  # a packed panel lies on the stack
 
 
@@ -90,20 +91,27 @@ class Tiling:
         panels = self.count(self.panels) * pieces(self.vectors, self.tile.width)
         row_tiles, panel_bytes = pieces(rows, self.tile.height), terms * span * self.itemsize
 
-        # A band of the left operand stays in the cache while the panels go by. Its windows may overlap.
+        has_gaps = abs(self.right.stride(self.terms[-1])) > 2 * span
+        # A band of the left operand stays in the cache while the panels go by. Where each band would
+        # pack them all again, it is better for it to be taller, and to come from the next cache out.
+        band_bytes = cache * 4 if has_gaps and panel_bytes > _WORTH_PACKING_BYTES * 2 else cache // 4
         left_span = 1 + sum(
             (self.count([axis]) - 1) * abs(self.left.stride(axis)) for axis in self.rows + self.terms
         )
-        bands = pieces(min(left_span, rows * terms) * self.itemsize, cache // 4) if panels > 1 else 1
+        bands = pieces(min(left_span, rows * terms) * self.itemsize, band_bytes) if panels > 1 else 1
         if (batches * panels) % threads or (batches == 1 and rows >= panels * span):
             bands = pieces(bands, threads) * threads
 
-        has_gaps = abs(self.right.stride(self.terms[-1])) > 2 * span
         is_fixed = not any(isinstance(self.kernel.axes[axis].extent, Varying) for axis in self.terms)
         self.packs = (
-            has_gaps and is_fixed and row_tiles // bands >= 4 and 16 << 10 < panel_bytes <= _MOST_PACKED_BYTES
+            has_gaps
+            and is_fixed
+            and row_tiles // bands >= 4
+            and _WORTH_PACKING_BYTES < panel_bytes <= _MOST_PACKED_BYTES
         )
-        self.streams = bool(self.panels) and not has_gaps and panels * panel_bytes > cache // 4
+        self.streams = (
+            self.packs or (bool(self.panels) and not has_gaps)
+        ) and panels * panel_bytes > cache // 4
 
         items, self.chunks = batches * bands * panels, min(int(self.nanoseconds // 20_000) + 1, 8)
         if items < threads * self.chunks and not (self.packs or self.streams):

@@ -226,8 +226,11 @@ def _emit_serve(code: Code) -> None:
 
 
 def _emit_walk(code: Code) -> None:
-    """walk(frame, position, tuple of arrays): run steps until Python is needed, and return the position."""
-    with code.function("walk", I64, POINTER, I64, POINTER) as (frame, start, arrays):
+    """walk(frame, position, tuple of arrays, least cost to share): run steps until Python is needed.
+
+    Returns the position reached.
+    """
+    with code.function("walk", I64, POINTER, I64, POINTER, I64) as (frame, start, arrays, threshold):
         table, pool = _get(frame, Frame.TABLE, POINTER), _get(frame, Frame.POOL, POINTER)
         addresses = _word(frame, Frame.ADDRESSES)
         with code.loop(0, _get(frame, Frame.BOUND)) as number:
@@ -245,7 +248,7 @@ def _emit_walk(code: Code) -> None:
                 flag = _get(addresses, _get(row, Row.PICKS), POINTER).load(BYTE)
                 position.set(flag.equals(0).select(_get(row, Row.NEXT), position.get()))
             with code.when(kind.equals(Kind.RUN)), _clocked(frame, position.get() - 1):
-                is_parallel = _get(row, Row.CHUNKS) > 0
+                is_parallel = (_get(row, Row.CHUNKS) > 0) & (threshold <= _get(row, Row.COST))
                 with code.when(is_parallel & ~owns_pool.get()):  # a caller that finds it busy runs alone
                     owns_pool.set(_exchange(pool, Pool.OWNED, 0, 1))
                 shares = is_parallel & owns_pool.get()

@@ -39,7 +39,7 @@ def _variable(lower: Specializer, handle: Tensor, dtype: DType) -> Variable:
 @special_lowering("ReadVariableOp")
 def _read(lower: Specializer, handle: Tensor, dtype: DType) -> Tensor:
     variable = _variable(lower, handle, dtype)
-    return lower.tensor(Shaped(lower.program, lower.memory.read(variable), variable.shape))
+    return lower.tensor(Shaped(lower.ir, lower.memory.read(variable), variable.shape))
 
 
 @special_lowering("AssignVariableOp")
@@ -122,7 +122,7 @@ def _choose(
                 else layout.pack(lower, side[at])
                 for at, layout in layouts.items()
             ]
-    node = lower.program.node("branch", (conditions[0].value,), tuple(memory.block for memory in memories))
+    node = lower.ir.node("branch", (conditions[0].value,), tuple(memory.block for memory in memories))
     if any(memory.block.effects for memory in memories):
         lower.memory.happen(node, memories[0].writes | memories[1].writes)
     for number, (position, layout) in enumerate(layouts.items()):

@@ -57,7 +57,7 @@ class Layout(NamedTuple):
         return dtypes.bool_ if self.dense.element is None else self.dense.dtype
 
     def undefined(self, lower: Specializer) -> Value:
-        return lower.program.undefined(math.prod(self.array_shape), self.array_dtype)
+        return lower.ir.undefined(math.prod(self.array_shape), self.array_dtype)
 
     def pack(self, lower: Specializer, tensor: Tensor) -> Value:
         if self.is_boxed:
@@ -66,17 +66,17 @@ class Layout(NamedTuple):
         array = held.data if isinstance(held, DenseList) else held
         if isinstance(array, Shaped):
             return array.value
-        return lower.program.fill(0, math.prod(self.array_shape), self.array_dtype)
+        return lower.ir.fill(0, math.prod(self.array_shape), self.array_dtype)
 
     def receive(
         self, lower: Specializer, op: str, inputs: tuple[Value, ...], position: int, traced: Shape | Handle
     ) -> Tensor:
         """A tensor for a new `carry` or `result` value. `traced` is its shape in the graph."""
         size = 0 if self.is_boxed else math.prod(self.array_shape)
-        value = lower.program.node(op, inputs, position, size, self.array_dtype, boxed=self.is_boxed)
+        value = lower.ir.node(op, inputs, position, size, self.array_dtype, boxed=self.is_boxed)
         if self.is_boxed:
             return lower.wrap(value, self.dtype, traced)
-        array = Shaped(lower.program, value, self.array_shape)
+        array = Shaped(lower.ir, value, self.array_shape)
         if self.dense is None:
             return lower.tensor(array)
         return lower.list_tensor(DenseList(self.dense, None if self.dense.element is None else array))

@@ -66,7 +66,7 @@ def _from_tensor(lower: Specializer, tensor: Tensor, element_shape: Tensor) -> T
 @special_lowering("TensorListLength")
 def _length(lower: Specializer, handle: Tensor) -> Tensor:
     source = _dense(lower, handle)
-    return lower.tensor(source.filled or Shaped.full(lower.program, (), source.type.length, dtypes.int32))
+    return lower.tensor(source.filled or Shaped.full(lower.ir, (), source.type.length, dtypes.int32))
 
 
 def _readable(lower: Specializer, source: DenseList, element_shape: Tensor, dtype: DType) -> Shaped:
@@ -81,7 +81,7 @@ def _readable(lower: Specializer, source: DenseList, element_shape: Tensor, dtyp
     element = merge(expected, kind.declared)
     if not lower.is_native(dtype, element):
         raise NotKnown("the shape of the list's elements is not known")
-    return Shaped.full(lower.program, (kind.length, *element), 0, dtype)  # type: ignore[misc]
+    return Shaped.full(lower.ir, (kind.length, *element), 0, dtype)  # type: ignore[misc]
 
 
 @special_lowering("TensorListStack")
@@ -135,7 +135,7 @@ def _with_room(lower: Specializer, source: DenseList, item: Tensor) -> tuple[Den
         fits = kind.dtype is item.dtype and not kind.inner and compatible(kind.declared, array.shape)
     if array is None or not fits or kind.element not in (None, array.shape):
         raise NotKnown("the list's elements differ in shape")
-    data = source.data or Shaped.full(lower.program, (kind.length, *array.shape), 0, array.dtype)
+    data = source.data or Shaped.full(lower.ir, (kind.length, *array.shape), 0, array.dtype)
     return (
         replace(source, type=kind._replace(dtype=array.dtype, element=array.shape, inner=inner)),
         data,
@@ -181,9 +181,9 @@ def _push(lower: Specializer, handle: Tensor, item: Tensor) -> Tensor:
 @special_lowering("ZerosLike")
 def _zeros_like(lower: Specializer, x: Tensor) -> Tensor:
     if x.dtype is not dtypes.variant and is_static(x._shape) and x.dtype in lower.native:
-        return lower.tensor(Shaped.full(lower.program, x._shape, 0, x.dtype))  # type: ignore[arg-type]
+        return lower.tensor(Shaped.full(lower.ir, x._shape, 0, x.dtype))  # type: ignore[arg-type]
     source = _dense(lower, x)
-    data = source.data and Shaped.full(lower.program, source.data.shape, 0, source.data.dtype)
+    data = source.data and Shaped.full(lower.ir, source.data.shape, 0, source.data.dtype)
     return lower.list_tensor(replace(source, data=data))
 
 

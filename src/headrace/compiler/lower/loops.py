@@ -62,7 +62,7 @@ class _Loop:
                 return self._finish(memory, outputs, goes_on)
 
     def _attempt(self) -> tuple[Memory, list[Tensor], list[Tensor], Shaped]:
-        lower, program = self.lower, self.lower.program
+        lower, program = self.lower, self.lower.ir
         with lower.nested(is_loop=True, repeated=self.writes) as memory:
             iteration = Shaped(program, program.node("carry", (), _ITERATION, 1, dtypes.int64), ())
             iteration.value.bounds = (0, self.count - 1) if self.count else None
@@ -134,7 +134,7 @@ class _Loop:
         return bool(growing)
 
     def _finish(self, memory: Memory, outputs: list[Tensor], goes_on: Shaped) -> list[Tensor]:
-        lower, program = self.lower, self.lower.program
+        lower, program = self.lower, self.lower.ir
         zero = Shaped.full(program, (), 0, dtypes.int64)
         initial = [self.starts.value, zero.value, *[zero.value] * len(outputs)]
         memory.block.results = [goes_on.value, self.following.value, *[zero.value] * len(outputs)]
@@ -162,7 +162,7 @@ class _Loop:
             return layout.pack(lower, operand)
         if not held.type.length:
             return layout.undefined(lower)
-        room = Shaped.full(lower.program, layout.array_shape, 0, layout.array_dtype)
+        room = Shaped.full(lower.ir, layout.array_shape, 0, layout.array_dtype)
         if held.data is None:
             return room.value
         return concatenate([held.data, room.take(0, 0, room.shape[0] - held.type.length)], 0).value

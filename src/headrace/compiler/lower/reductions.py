@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -32,7 +34,11 @@ def reduce(x: Shaped, combine: str, axes: Sequence[int]) -> Shaped:
     arranged = x.transpose([*before, *sorted(axes), *after]).reshape(
         [x.size // length // inner, length, inner]
     )
-    return _fold(arranged.widened(), combine).cast(x.dtype).reshape(shape)
+    return (
+        _fold(arranged.widened(), combine, [x.shape[axis] for axis in sorted(axes)])
+        .cast(x.dtype)
+        .reshape(shape)
+    )
 
 
 def is_short(length: int, inner: int) -> bool:
@@ -40,7 +46,8 @@ def is_short(length: int, inner: int) -> bool:
     return length <= (9 if inner >= 8 else 2)
 
 
-def _fold(x: Shaped, combine: str) -> Shaped:
+def _fold(x: Shaped, combine: str, extents: Sequence[int] = ()) -> Shaped:
+    """Over the middle of three axes. `extents` are those that it was made of, which blocks should respect."""
     outer, length, inner = x.shape
     if is_short(length, inner):
         return functools.reduce(lambda a, b: a.apply(combine, b), (x.at(1, row) for row in range(length)))
@@ -48,7 +55,10 @@ def _fold(x: Shaped, combine: str) -> Shaped:
     if length <= longest:
         fold = Fold(combine, outer, length, inner)
         return x.like(x.program.pure("reduce", (x.value,), fold, outer * inner, x.dtype), [outer, inner])
-    block = block_length(length, longest)
+    whole_rows = [size for size in itertools.accumulate(reversed(extents), operator.mul) if size <= longest]
+    row = max(whole_rows, default=1)
+    following = extents[-len(whole_rows) - 1] if extents else length
+    block = row * block_length(following, longest // row)
     blocks, rest = divmod(length, block)
     partial = _fold(x.take(1, 0, blocks * block).reshape([outer * blocks, block, inner]), combine)
     total = _fold(partial.reshape([outer, blocks, inner]), combine)

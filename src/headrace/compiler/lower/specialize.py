@@ -59,7 +59,7 @@ class Specializer(Graph):
         self, name: str, program: Program, native: frozenset[DType], executable: Callable[[Graph], Any]
     ) -> None:
         super().__init__(name)
-        self.program, self.native, self._executable = program, native, executable
+        self.ir, self.native, self._executable = program, native, executable
         self.memory = Memory(program, program.root, None, Writes())
         self.variables: dict[int, Variable] = {}  # by the id of their cell
         self._anchor = Node(self, Placeholder, [], {}, "value")
@@ -94,11 +94,11 @@ class Specializer(Graph):
         if variable := self._variable(example, position):
             return self.wrap(variable, dtype, shape)
         if dtype not in self.native:
-            value = self.program.node("input", (), position, 0, dtype, boxed=True)
+            value = self.ir.node("input", (), position, 0, dtype, boxed=True)
             return self.wrap(value, dtype, example._shape if dtype is dtypes.variant else shape)
         array = example._storage
-        value = self.program.node("input", (), position, array.size, dtype)
-        return self.tensor(Shaped(self.program, value, array.shape))
+        value = self.ir.node("input", (), position, array.size, dtype)
+        return self.tensor(Shaped(self.ir, value, array.shape))
 
     def _variable(self, handle: Tensor, position: int | None = None) -> Variable | None:
         cell = handle._storage[()] if handle.dtype is dtypes.resource else None
@@ -118,7 +118,7 @@ class Specializer(Graph):
             return self._variable(tensor)
         if id(tensor) not in self._constants:
             array = tensor._storage
-            shaped = Shaped(self.program, self.program.constant(array, tensor.dtype), array.shape, array)
+            shaped = Shaped(self.ir, self.ir.constant(array, tensor.dtype), array.shape, array)
             self._constants[id(tensor)] = tensor, shaped
         return self._constants[id(tensor)][1]
 
@@ -145,17 +145,17 @@ class Specializer(Graph):
     def inline(self, graph: Graph, inputs: Sequence[Tensor]) -> list[Tensor]:
         """Lower a graph's live nodes into the current block."""
         values = {id(inside): tensor for inside, tensor in zip(graph.inputs, inputs, strict=True)}
-        outer = self.program.origin
+        outer = self.ir.origin
         with override(source=None):
             for position, node in enumerate(nodes := graph.live_nodes()):
-                context.source, self.program.origin = node.source, Origin(node.type, node.source)
+                context.source, self.ir.origin = node.source, Origin(node.type, node.source)
                 operands = [values[id(tensor)] for tensor in node.inputs]
                 if self._awaits_shapes(operands) and is_heavy(node):
                     values.update(self._compile_later(Tail(graph, nodes[position:], values), values))
                     break
                 results = self._node(node, operands)
                 values.update(zip(map(id, node.outputs), results, strict=True))
-        self.program.origin = outer
+        self.ir.origin = outer
         return [values[id(tensor)] for tensor in graph.outputs]
 
     def _awaits_shapes(self, operands: Sequence[Tensor]) -> bool:
@@ -270,10 +270,10 @@ class Specializer(Graph):
         arrays, (dtype,), (shape,) = [self.array(tensor) for tensor in inputs], types, shapes
         if not self.is_native(dtype, shape):
             raise NotKnown(self._why_not_native(dtype))
-        site = Site(self.program, op, shape, dtype, lambda bad: self._fail_if(bad, op, inputs, attrs))
+        site = Site(self.ir, op, shape, dtype, lambda bad: self._fail_if(bad, op, inputs, attrs))
         result = rule(site, *arrays, **attrs)
         assert result.size == math.prod(shape) and result.dtype is dtype, op
-        return [self.tensor(Shaped(self.program, result.value, shape, known))]
+        return [self.tensor(Shaped(self.ir, result.value, shape, known))]
 
     # Leaving native code
 
@@ -316,17 +316,17 @@ class Specializer(Graph):
             shape if not boxed and self.is_native(dtype, shape) else None for dtype, shape in outputs
         ]
         attr = HostCall(call, [shape for _, shape in operands], shapes, reason, touches)
-        node = self.program.node("host", [value for value, _ in operands], attr)
+        node = self.ir.node("host", [value for value, _ in operands], attr)
         if ordered or touches:
             self.memory.happen(node, Writes(anything=touches))
         return [self.result(node, position, *output, boxed) for position, output in enumerate(outputs)]
 
     def result(self, node: Value, position: int, dtype: DType, shape: Any, boxed: bool) -> Tensor:
         boxed = boxed or not self.is_native(dtype, shape)
-        value = self.program.node(
+        value = self.ir.node(
             "result", (node,), position, 0 if boxed else math.prod(shape), dtype, boxed=boxed
         )
-        return self.wrap(value, dtype, shape) if boxed else self.tensor(Shaped(self.program, value, shape))
+        return self.wrap(value, dtype, shape) if boxed else self.tensor(Shaped(self.ir, value, shape))
 
     def _export(self, tensor: Tensor) -> tuple[list[tuple[Value, Any]], Callable[..., Tensor]]:
         """The values from which Python rebuilds a tensor, with their shapes, and how it does."""
@@ -337,9 +337,7 @@ class Specializer(Graph):
             handle = held.handle
             if not isinstance(handle, int):
                 return [], lambda: handle
-            held = self.program.node(
-                "input", (), handle, 0, dtypes.resource, block=self.program.root, boxed=True
-            )
+            held = self.ir.node("input", (), handle, 0, dtypes.resource, block=self.ir.root, boxed=True)
         if isinstance(held, DenseList):
             parts, rebuild = held.export()
             return [(part.value, part.shape) for part in parts], rebuild
@@ -359,22 +357,22 @@ class Specializer(Graph):
         self, is_loop: bool, repeated: Writes | None = None
     ) -> contextlib.AbstractContextManager[Memory]:
         """Lower into a new block."""
-        outer = self.program.block
+        outer = self.ir.block
         block = Block(outer, is_loop, depth=outer.depth + 1)
-        return self.resumed(Memory(self.program, block, self.memory, repeated or Writes()))
+        return self.resumed(Memory(self.ir, block, self.memory, repeated or Writes()))
 
     @contextlib.contextmanager
     def resumed(self, inner: Memory) -> Iterator[Memory]:
         outer = self.memory
-        self.memory, self.program.block, inner.block.is_open = inner, inner.block, True
+        self.memory, self.ir.block, inner.block.is_open = inner, inner.block, True
         try:
             yield inner
         finally:
-            self.memory, self.program.block, inner.block.is_open = outer, outer.block, False
+            self.memory, self.ir.block, inner.block.is_open = outer, outer.block, False
 
     def raising(self, run: Callable[[list[Tensor]], Any]) -> Callable[[list[Tensor]], Any]:
         """`run`, with its errors pointing at the user's line that is being lowered now."""
-        name, source = self.program.origin
+        name, source = self.ir.origin
 
         def reporting(tensors: list[Tensor]) -> Any:
             try:
@@ -403,8 +401,8 @@ class Specializer(Graph):
 
         with self.nested(is_loop=False) as failing:
             self.host_call(self.raising(run), operands, [], "", ordered=True)
-        blocks = failing.block, Block(self.program.block, is_open=False)
-        self._checks[condition] = node = self.program.node("branch", (condition,), blocks)
+        blocks = failing.block, Block(self.ir.block, is_open=False)
+        self._checks[condition] = node = self.ir.node("branch", (condition,), blocks)
         self.memory.happen(node, Writes())
 
     def _fail_if(self, bad: Shaped, op: Op, inputs: Sequence[Tensor], attrs: dict[str, Any]) -> None:
