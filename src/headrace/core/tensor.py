@@ -41,6 +41,7 @@ class Tensor(Operators, TensorLike):
 
     dtype: DType
     device = CPU
+    is_asset_path = False  # if so, its value changes when a model is saved, and no graph may build it in
 
     if TYPE_CHECKING:
 
@@ -185,6 +186,10 @@ class SymbolicTensor(Tensor):
     def set_shape(self, shape: Any) -> None:
         super().set_shape(shape)
         self._shape = merge(self._shape, TensorShape(shape)._dims)
+
+    def eval(self, feed_dict: Any = None, session: Any = None) -> Any:
+        """The value in `session`, or in the default one."""
+        return self.graph.evaluate(self, feed_dict, session)
 
     def __getattr__(self, name: str) -> NoReturn:
         hint = " It has no value while tracing: return it, or use tf.print." if name == "numpy" else ""

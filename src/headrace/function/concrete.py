@@ -16,7 +16,7 @@ from headrace.core.trackable import Trackable
 from headrace.function import keys
 from headrace.function.outputs import packer
 from headrace.function.parameters import REQUIRED, Parameters
-from headrace.function.tracing import FuncGraph
+from headrace.function.tracing import FuncGraph, exporting
 from headrace.ops import control_flow
 from headrace.transforms import control_gradients
 
@@ -79,6 +79,11 @@ class ConcreteFunction(Trackable):
     def trainable_variables(self) -> tuple[Any, ...]:
         """The trainable variables that the function uses."""
         return self.graph.trainable_variables
+
+    @property
+    def function_def(self) -> Any:
+        """The graph as a `FunctionDef`."""
+        return exporting().function_def(self.graph, self.name.decode())
 
     @property
     def output_shapes(self) -> Any:

@@ -285,6 +285,10 @@ class Function(Trackable):
         ]
         return ("\n\n" if verbose else "\n").join(texts)
 
+    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Trackable]:
+        traces = [] if save_type == "checkpoint" else self._list_all_concrete_functions()
+        return {f"trace_{number}": concrete for number, concrete in enumerate(traces)}
+
     def _list_all_concrete_functions(self) -> list[ConcreteFunction]:
         if self.input_signature is not None:
             self.get_concrete_function()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import reprlib
 from collections.abc import Callable, Iterator
 from types import MethodType
@@ -17,6 +18,11 @@ from headrace.core.tensor import Handle, SymbolicTensor, Tensor
 from headrace.function import keys
 from headrace.function.parameters import Arguments, Parameters
 from headrace.ops import shapes
+
+
+def exporting() -> Any:
+    """The writer of graph files, which is built on this package and loads on first use."""
+    return importlib.import_module("headrace.saving.graphs.exporting")
 
 
 class FuncGraph(Graph):
@@ -40,6 +46,10 @@ class FuncGraph(Graph):
     def trainable_variables(self) -> tuple[Any, ...]:
         """Those of `variables` that tapes watch by themselves."""
         return tuple(variable for variable in self.variables if variable.trainable)
+
+    def as_graph_def(self, from_version: Any = None, add_shapes: bool = False) -> Any:
+        """The graph as a `GraphDef`, with `_output_shapes` on its nodes if `add_shapes`."""
+        return exporting().graph_def(self, add_shapes)
 
     @property
     def is_closed(self) -> bool:

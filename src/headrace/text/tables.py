@@ -11,12 +11,13 @@ from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import DType, as_dtype
 from headrace.core.errors import InvalidArgumentError, NotFoundError
 from headrace.core.lifting import initial_tensor
-from headrace.core.tensor import Tensor
+from headrace.core.resources import Asset, TrackableResource
+from headrace.core.tensor import EagerTensor, Tensor
 from headrace.core.trackable import Trackable
 from headrace.ops import assertions, casts, comparison, control_flow, gather, reductions, shapes
 from headrace.ops.ragged.tensor import is_ragged
 from headrace.ops.sparse.tensor import SparseTensor
-from headrace.text import hashing, numbers, table_ops
+from headrace.text import hashing, numbers, table_buckets, table_ops
 from headrace.text.file_ops import path_operand
 
 
@@ -100,6 +101,9 @@ class TextFileInitializer(TableInitializer):
                     f"A whole line is a string or an integer, but `{side}_dtype` is {dtype.name}."
                 )
         self._filename = path_operand(filename)
+        if isinstance(self._filename, bytes | EagerTensor | Asset):
+            asset = filename if isinstance(filename, Asset) else Asset(self._filename)
+            self._filename = self._track_trackable(asset, "_filename")
         self._options: dict[str, Any] = {
             "key_index": key_index,
             "value_index": value_index,
@@ -154,7 +158,7 @@ class LookupTable(Trackable):
         return self.lookup(keys)
 
 
-class HashTable(LookupTable):
+class HashTable(LookupTable, TrackableResource):
     """A table with a handle of its own."""
 
     def __init__(self, key_dtype: Any, value_dtype: Any, default_value: Any, name: str) -> None:
@@ -166,13 +170,6 @@ class HashTable(LookupTable):
         self._value_shape = self._default_value._shape
         with init_scope():
             self._resource_handle = self._create_resource()
-
-    def _create_resource(self) -> Tensor:
-        raise NotImplementedError
-
-    @property
-    def resource_handle(self) -> Tensor:
-        return self._resource_handle
 
     def size(self, name: str | None = None) -> Tensor:
         """The number of entries."""
@@ -279,6 +276,8 @@ class StaticVocabularyTable(LookupTable):
 class MutableHashTable(HashTable):
     """A table that can change. Each value has the shape of `default_value`."""
 
+    _checkpoint_attribute = "table"
+
     def __init__(
         self,
         key_dtype: Any,
@@ -296,6 +295,14 @@ class MutableHashTable(HashTable):
         if self._value_shape:
             return table_ops.MutableHashTableOfTensorsV2(value_shape=self._value_shape, **types)
         return table_ops.MutableHashTableV2(**types)
+
+    def _serialize_to_tensors(self) -> dict[str, Any]:
+        keys, values = self.export()
+        return {"-keys": keys, "-values": values}
+
+    def _restore_from_tensors(self, restored_tensors: dict[str, Any]) -> None:
+        keys, values = restored_tensors["-keys"], restored_tensors["-values"]
+        table_ops.LookupTableImportV2(self.resource_handle, keys, values)
 
     def _as_keys(self, keys: Any) -> Tensor:
         return convert_to_tensor(keys, self.key_dtype)
@@ -341,6 +348,20 @@ class DenseHashTable(MutableHashTable):
             )
         if len(set(self._reserved.numpy())) < 2:
             raise InvalidArgumentError(None, None, "`empty_key` and `deleted_key` must differ.")
+
+    def _serialize_to_tensors(self) -> dict[str, Any]:
+        keys, values = (tensor.numpy() for tensor in self.export())
+        keys, values = table_buckets.to_buckets(keys, values, self._reserved.numpy()[0])
+        return {"-keys": EagerTensor(keys, self.key_dtype), "-values": EagerTensor(values, self.value_dtype)}
+
+    def _restore_from_tensors(self, restored_tensors: dict[str, Any]) -> None:
+        key_rows, value_rows = restored_tensors["-keys"], restored_tensors["-values"]
+        keys, values = table_buckets.from_buckets(
+            key_rows.numpy(), value_rows.numpy(), self._reserved.numpy()
+        )
+        values = values.reshape(len(keys), *self._value_shape)
+        pairs = {"-keys": EagerTensor(keys, key_rows.dtype), "-values": EagerTensor(values, value_rows.dtype)}
+        super()._restore_from_tensors(pairs)
 
     def _as_keys(self, keys: Any) -> Tensor:
         keys = super()._as_keys(keys)

@@ -18,8 +18,8 @@ from headrace.core.shape import Shape, generalize
 from headrace.core.source import current_source
 from headrace.core.tensor import Handle, Tensor
 from headrace.ops import control_flow, random_seeds, shapes
-from headrace.saving.graphs import attributes
-from headrace.saving.graphs.registry import find_op
+from headrace.saving.graphs import attributes, custom_gradients
+from headrace.saving.graphs.registry import ALIASES, CALLS_PYTHON, find_op, output_sizes
 from headrace.saving.sandbox import PermittedPath, Sandbox
 
 Type = tuple[DType, Shape | Handle]
@@ -43,9 +43,8 @@ _PATH_INPUTS = {
     "SaveV2": [0],
     "WriteFile": [0],
 }
-_CALLS_PYTHON = frozenset({"EagerPyFunc", "PyFunc", "PyFuncStateless"})
 # What rules raise on attributes and inputs that no sound graph has.
-_MALFORMED = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
+MALFORMED = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
 
 
 class Unrunnable(Exception):
@@ -124,9 +123,8 @@ class Library:
     def __init__(self, library_def: Any = None, sandbox: Sandbox | None = None) -> None:
         self.sandbox = sandbox or Sandbox()
         self.definitions: dict[str, Any] = {}
-        self.gradients: dict[str, str] = {}  # the function behind each `_gradient_op_type`
+        self.gradients: dict[str, Callable[[], custom_gradients.SavedGradient]] = {}  # by their mark
         self.handlers: dict[str, Handler] = {}  # like HANDLERS, for this library alone
-        self.uses_files = False  # whether any node that was added so far does
         self._graphs: dict[Any, Graph] = {}
         self._streams: dict[tuple[str, str], random_seeds.Stream] = {}
         self._reading: list[str] = []
@@ -136,14 +134,25 @@ class Library:
     def extend(self, library_def: Any) -> None:
         """Add the functions of a `FunctionDefLibrary`."""
         self.definitions |= {function.signature.name: function for function in library_def.function}
-        for each in library_def.registered_gradients:
-            self.gradients[each.registered_op_type] = each.gradient_func
 
     def definition(self, name: str) -> Any:
         """The `FunctionDef` of that name."""
         if name not in self.definitions:
             raise Unrunnable(f"The graph calls a function {name!r}, which its library lacks.")
         return self.definitions[name]
+
+    def reaches_files(self, name: str) -> bool:
+        """Whether the function `name`, or one that it calls, has an op that takes a path."""
+        waiting, seen = [name], {name}
+        while waiting:
+            for node in self.definition(waiting.pop()).node_def:
+                if node.op in _PATH_INPUTS:
+                    return True
+                op = OPS.get(ALIASES.get(node.op, node.op))
+                called = _functions_of(node, op) if isinstance(op, control_flow.GraphOp) else [node.op]
+                waiting += [each for each in called if each in self.definitions and each not in seen]
+                seen.update(called)
+        return False
 
     def add_node(
         self, node: Any, inputs: list[Tensor], name: str | None = None, used: Collection[int] | None = None
@@ -155,7 +164,7 @@ class Library:
         """
         try:
             if node.op in _PATH_INPUTS:
-                self.uses_files, inputs = True, list(inputs)
+                inputs = list(inputs)
                 for position in _PATH_INPUTS[node.op]:
                     inputs[position] = PermittedPath(inputs[position], sandbox=self.sandbox)
             if handler := self.handlers.get(node.op) or HANDLERS.get(node.op):
@@ -167,15 +176,38 @@ class Library:
                 return self._loop(node.attr["cond"].func.name, node.attr["body"].func.name, inputs, name)
             if isinstance(op, control_flow.GraphOp):
                 return self._call(op, _functions_of(node, op), inputs, name, used)
+            if op is shapes.IdentityN and custom_gradients.MARK in node.attr:
+                return self._with_gradient(node, inputs)
             attrs = self.attrs_of(node, op)
             if op.name == "Const" and context.graph is not None:
                 return [context.graph.constant(attrs["value"], dtypes.as_dtype(attrs["value"].dtype), name)]
             return list(op.apply(inputs, attrs, name))
-        except _MALFORMED as error:
+        except MALFORMED as error:
             raise Unrunnable(f"The node {node.name!r} ({node.op}) cannot run. {error}") from error
+        except errors.OpError as error:
+            raise Unrunnable(
+                f"The node {node.name!r} ({node.op}) cannot run. {error}", type(error)
+            ) from error
+
+    def gradient_of(self, node: Any) -> custom_gradients.SavedGradient | None:
+        """The custom gradient that was saved for a node."""
+        mark = node.attr.get(custom_gradients.MARK) if node.op == "IdentityN" else None
+        read = None if mark is None else self.gradients.get(mark.s.decode())
+        return None if read is None else read()
+
+    def _with_gradient(self, node: Any, inputs: list[Tensor]) -> list[Tensor]:
+        def call(function: str, operands: list[Tensor]) -> list[Tensor]:
+            try:
+                return self._call(control_flow.PartitionedCall, [function], operands, None, None)
+            except Unrunnable as problem:
+                raise problem.error() from None
+
+        count, saved = len(node.attr["T"].list.type), self.gradient_of(node)
+        attached = saved and custom_gradients.attach(inputs[:count], inputs[count:], saved, call)
+        return attached or custom_gradients.attach_none(inputs[:count], node.name)
 
     def _op_for(self, node: Any) -> Op:
-        if node.op in _CALLS_PYTHON:
+        if node.op in CALLS_PYTHON:
             problem = "calls a Python function of the program that wrote the graph, which no file holds"
             raise Unrunnable(f"The node {node.name!r} ({node.op}) {problem}.", errors.UnimplementedError)
         op = find_op(node.op)
@@ -253,7 +285,7 @@ class Library:
         try:
             with override(source=current_source()._replace(entered=()), name_scope=""):
                 return _Body(self, self.definition(name), inputs).results(kept)
-        except _MALFORMED as error:
+        except MALFORMED as error:
             raise Unrunnable(f"The function {name!r} is damaged. {error}") from error
         finally:
             self._reading.pop()
@@ -295,6 +327,15 @@ class _Body:
         self.nodes = {node.name: node for node in function.node_def}
         self.arguments = {argument.name: tensor for argument, tensor in zip(arguments, inputs)}
         self.outputs: dict[str, list[Any] | Unrunnable] = {}
+        for node in function.node_def if library.gradients else ():
+            if saved := library.gradient_of(node):
+                self._add_inputs(node, [each for each in saved.captures if isinstance(each, str)])
+
+    def _add_inputs(self, node: Any, names: list[str]) -> None:
+        """Give a node the tensors that its custom gradient uses as further inputs, if all are here."""
+        if all(parse_reference(name).node in self.nodes.keys() | self.arguments.keys() for name in names):
+            self.nodes[node.name] = type(node)(name=node.name, op=node.op, attr=node.attr)
+            self.nodes[node.name].input.extend([*node.input, *names])
 
     def results(self, kept: Sequence[int] | None) -> list[Tensor]:
         declared = self.function.signature.output_arg
@@ -346,6 +387,8 @@ class _Body:
         """The position among a node's flat outputs of the first that belongs to `argument`."""
         node, outputs = self.nodes[name], self.outputs[name]
         assert isinstance(outputs, list)
+        if not argument:
+            return 0
         if node.op in self.library.definitions:
             return [each.name for each in self.library.definition(node.op).signature.output_arg].index(
                 argument
@@ -356,18 +399,6 @@ class _Body:
         made = outputs[0].op
         sizes = output_sizes(op, made.inputs, made.attrs, len(outputs))
         return sum(sizes[: [each.name for each in op.signature.outputs].index(argument)])
-
-
-def output_sizes(op: Op, inputs: Sequence[Tensor], attrs: dict[str, Any], count: int) -> list[int]:
-    """How many of a node's `count` outputs each of the op's output arguments has."""
-    arguments = op.signature.outputs
-    lists = sum(argument.is_list for argument in arguments)
-    if lists > 1:
-        types = op.output_types(inputs, attrs)
-        if all(type(each) is tuple for each in types):
-            return [len(each) for each in types]
-    length = (count - len(arguments)) // lists + 1 if lists else 0
-    return [length if argument.is_list else 1 for argument in arguments]
 
 
 def _may_write(node: Any) -> bool:

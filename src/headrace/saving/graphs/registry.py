@@ -5,9 +5,11 @@ from __future__ import annotations
 import functools
 import importlib
 import pkgutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from headrace.core.op import OPS, Op
+from headrace.core.tensor import Tensor
 
 ALIASES = {
     "StatefulPartitionedCall": "PartitionedCall",
@@ -15,6 +17,7 @@ ALIASES = {
     "StatelessIf": "If",
     "StatelessWhile": "While",
 }
+CALLS_PYTHON = frozenset({"EagerPyFunc", "PyFunc", "PyFuncStateless"})
 
 # Modules and packages that register ops, the likeliest to be wanted first.
 FAMILIES = [
@@ -48,3 +51,15 @@ def find_op(name: str) -> Op | None:
     if name not in OPS:
         _search(name)
     return OPS.get(name)
+
+
+def output_sizes(op: Op, inputs: Sequence[Tensor], attrs: dict[str, Any], count: int) -> list[int]:
+    """How many of a node's `count` outputs each of the op's output arguments has."""
+    arguments = op.signature.outputs
+    lists = sum(argument.is_list for argument in arguments)
+    if lists > 1:
+        types = op.output_types(inputs, attrs)
+        if all(type(each) is tuple for each in types):
+            return [len(each) for each in types]
+    length = (count - len(arguments)) // lists + 1 if lists else 0
+    return [length if argument.is_list else 1 for argument in arguments]

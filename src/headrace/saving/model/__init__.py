@@ -1,0 +1,1 @@
+"""SavedModels in the style of TensorFlow 2: an object graph, its functions and their state."""
