@@ -129,6 +129,8 @@ def as_trackable(value: Any) -> Trackable | None:
     value = _wrap(value)
     if isinstance(value, Trackable):
         return value
+    if isinstance(value, dict) and any(as_trackable(item) is not None for item in value.values()):
+        return _DictWrapper(value)  # of a subclass, such as Keras's, which stays in its attribute as it is
     if isinstance(value, tuple) and any(as_trackable(item) is not None for item in value):
         return _TupleWrapper(value)
     return None

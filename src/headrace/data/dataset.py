@@ -15,6 +15,7 @@ from headrace.core.shape import TensorShape
 from headrace.core.spec import CompositeTensor, TensorSpec, TypeSpec
 from headrace.core.static import static_value
 from headrace.core.tensor import Tensor
+from headrace.core.trackable import Trackable
 from headrace.data import (
     arguments,
     batching,
@@ -67,7 +68,7 @@ def dataset_function(function: Callback, spec: Any, what: str) -> Function:
     return traced
 
 
-class DatasetV2(CompositeTensor, staging.Argument):
+class DatasetV2(CompositeTensor, staging.Argument, Trackable):
     """A sequence of elements of one nested type, computed as it is read.
 
     `deterministic` and `name` are accepted everywhere and change nothing: the order is always deterministic.

@@ -2,29 +2,73 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from headrace.core import errors, nest
+from headrace.core import dtypes, errors, nest
 from headrace.core.context import context, override
 from headrace.core.spec import CompositeTensor, TensorSpec, TypeSpec
 from headrace.core.tensor import Array, EagerTensor, Tensor, boxed
+from headrace.core.trackable import Trackable
 from headrace.data import staging, structure
 from headrace.data.optional import Fetched, Optional
-from headrace.data.pieces import Element, Failure, Piece, Plan, failure, singly
+from headrace.data.pieces import Block, Element, Failure, Piece, Plan, failure, singly
 from headrace.function.autograph.iteration import Cursor
+
+
+def _random_stages(plan: Plan) -> list[Any]:
+    """What seeds each shuffle of a plan and of those that it is made from."""
+    found, seen, pending = {}, set(), [plan]
+    while pending:
+        value = pending.pop()
+        if id(value) in seen:
+            continue
+        if isinstance(value, Plan):
+            seen.add(id(value))
+            if value.passes is not None:
+                found[id(value.passes)] = value.passes
+            pending += value.recipe[1] if value.recipe else ()
+        elif type(value) in (list, tuple):
+            pending += value
+    return list(found.values())
 
 
 class Position:
     """One pass over a plan, which threads may share. It is the object inside an iterator's handle."""
 
     def __init__(self, plan: Plan) -> None:
+        self.plan, self.random_stages = plan, _random_stages(plan)
+        self.seeds = [stage.state() for stage in self.random_stages]
         self.stream = singly(plan.open())
         self.peeked: Piece | None = None
+        self.taken = 0  # elements and failures
         self.lock = threading.RLock()
+
+    def state(self) -> Array:
+        """How far this pass has come, and then what its shuffles started from."""
+        return np.array([number % 2**64 for number in itertools.chain([self.taken], *self.seeds)], np.uint64)
+
+    def resume(self, state: Array) -> None:
+        """Go to where a `state` was taken, by running the same pass again up to there."""
+        if state.shape != self.state().shape:
+            message = "This iterator was saved from a dataset with other shuffles. Build the same dataset."
+            raise errors.InvalidArgumentError(None, None, message)
+        with self.lock:
+            self.seeds = state[1:].reshape(-1, 3).tolist()
+            for stage, seeds in zip(self.random_stages, self.seeds):
+                stage.resume(*seeds)
+            self.stream, self.peeked = self.plan.open(), None
+            self.taken = left = int(state[0])
+            rest = []
+            while left > 0 and (piece := self._advance()) is not None:
+                size = piece.size if type(piece) is Block else 1
+                rest = [piece.part(left)] if size > left else []
+                left -= size
+            self.stream = singly(itertools.chain(rest, self.stream))
 
     def _advance(self) -> Piece | None:
         try:
@@ -50,6 +94,7 @@ class Position:
             piece, self.peeked = self.peeked, None
             if piece is None:
                 piece = self._advance()
+            self.taken += piece is not None
         if type(piece) is Failure:
             raise piece.error
         return piece
@@ -74,7 +119,19 @@ def _next(handle: Array) -> Element:
     return element
 
 
-class Iterator(CompositeTensor):
+class _Resumable(Trackable):
+    """Keeps a position in checkpoints."""
+
+    _position: Any
+
+    def _serialize_to_tensors(self) -> dict[str, Any]:
+        return {"POSITION": EagerTensor(self._position.state(), dtypes.uint64)}
+
+    def _restore_from_tensors(self, restored_tensors: dict[str, Any]) -> None:
+        self._position.resume(restored_tensors["POSITION"].numpy())
+
+
+class Iterator(CompositeTensor, _Resumable):
     """A place in a dataset, as `iter(dataset)` gives it. It can be passed into a tf.function."""
 
     def __init__(self, handle: Tensor, element_spec: Any) -> None:
@@ -176,11 +233,12 @@ class IteratorSpec(TypeSpec):
         return (self._element_spec,)
 
 
-class NumpyIterator:
+class NumpyIterator(_Resumable):
     """Gives a dataset's elements with NumPy arrays in place of dense tensors."""
 
     def __init__(self, dataset: Any) -> None:
         self._iterator = iter(dataset)
+        self._position = self._iterator._position
         self._is_dense = structure.is_dense(dataset.element_spec)
 
     def __iter__(self) -> NumpyIterator:

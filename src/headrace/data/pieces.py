@@ -99,6 +99,7 @@ class Plan(NamedTuple):
     cardinality: int = UNKNOWN
     table: Block | None = None  # all elements, if they are in memory side by side
     recipe: Any = None  # the stage and the arguments that made it, from which its fingerprint follows
+    passes: Any = None  # of a random stage: what gives each pass its seeds
 
 
 def size_of(piece: Piece) -> int:

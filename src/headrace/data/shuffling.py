@@ -57,12 +57,22 @@ class _Passes:
     def __init__(self, seeds: Seeds, vary: bool) -> None:
         if seeds == (0, 0):
             seeds = int.from_bytes(os.urandom(8)), int.from_bytes(os.urandom(8))
-        self.seeds, self.vary, self.numbers = seeds, vary, itertools.count()
+        self.vary = vary
+        self.resume(*seeds, 0)
+
+    def state(self) -> tuple[int, int, int]:
+        """The seeds, and the number of the next pass."""
+        return *self.seeds, self.started
+
+    def resume(self, seed: int, seed2: int, started: int) -> None:
+        self.seeds, self.started, self.numbers = (seed, seed2), started, itertools.count(started)
 
     def start(self) -> _Words:
         if not self.vary:
             return _Words(self.seeds)
-        block, half = divmod(next(self.numbers), 2)
+        number = next(self.numbers)
+        self.started = number + 1
+        block, half = divmod(number, 2)
         first, second = _philox_words(self.seeds, block, 1)[2 * half : 2 * half + 2].tolist()
         return _Words((first, second))
 
@@ -80,7 +90,7 @@ def random_numbers(seed: int, seed2: int, vary: bool) -> Plan:
         while True:
             yield Block([words.take(BLOCK_ROWS).astype(np.int64)], BLOCK_ROWS)
 
-    return Plan(lambda: stream(passes.start()), INFINITE)
+    return Plan(lambda: stream(passes.start()), INFINITE, passes=passes)
 
 
 class _Store(Protocol):
@@ -219,4 +229,4 @@ def shuffle(source: Plan, buffer_size: int, seed: int, seed2: int, reshuffle: bo
             yield from buffer.add(each)
         yield from buffer.drain(0)
 
-    return Plan(lambda: stream(passes.start()), source.cardinality)
+    return Plan(lambda: stream(passes.start()), source.cardinality, passes=passes)

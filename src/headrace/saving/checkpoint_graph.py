@@ -23,7 +23,11 @@ Children = Callable[[Any], Mapping[str, Any]]
 
 def checkpoint_children(parent: Any) -> Mapping[str, Any]:
     """An object's children as a checkpoint sees them."""
-    return parent._trackable_children("checkpoint")
+    children = parent._trackable_children("checkpoint")
+    if "_functional" in children:
+        # A built keras.Sequential. Its layers move within this list as it is built, so it cannot name them.
+        return {name: child for name, child in children.items() if name != "_layers"}
+    return children
 
 
 def trackable_children(parent: Any, children: Children) -> dict[str, Trackable]:

@@ -31,7 +31,7 @@ _WORD = (1 << 64) - 1
 _MURMUR_FACTOR, _MURMUR_SEED = 0xC6A4A7935BD1E995, 0xDECAFCAFFE
 
 
-def _murmur(data: bytes) -> int:
+def murmur(data: bytes) -> int:
     """MurmurHash64A."""
     whole = len(data) // 8
     state = _MURMUR_SEED ^ (len(data) * _MURMUR_FACTOR & _WORD)
@@ -51,7 +51,7 @@ def _buckets(function: Callable[[bytes], int], strings: Array, count: int) -> Ar
     return each(function, strings, np.uint64) % np.uint64(count)
 
 
-StringToHashBucket.kernel(lambda strings, num_buckets: _buckets(_murmur, strings, num_buckets))
+StringToHashBucket.kernel(lambda strings, num_buckets: _buckets(murmur, strings, num_buckets))
 
 
 @StringToHashBucketFast.kernel

@@ -24,9 +24,9 @@ ADVICE = {
         "StringLookup and Normalization."
     ),
     r"estimator": "Estimator is left out, as it is of TensorFlow since 2.16. Train with keras.Model.fit.",
-    r"saved_model|TrackableView|Checkpoint\w*|latest_checkpoint": (
-        "SavedModel files and checkpoints, and so Keras's model.export, are not available yet. Save a Keras "
-        "model with model.save('model.keras'), or its weights with model.save_weights."
+    r"CheckpointView": "Use tf.train.list_variables, or the assertions of what Checkpoint.restore returns.",
+    r"MaxShardSizePolicy|Shard(ByTaskPolicy|ableTensor|ingCallback)": (
+        "headrace reads checkpoints with any number of data files, but writes one. Leave out the policy."
     ),
     r"\w*Strategy": "Only the default strategy exists: tf.distribute.get_strategy(), which uses all cores.",
     r"LinearOperator\w+": "Build the matrix, and wrap it in tf.linalg.LinearOperatorFullMatrix.",

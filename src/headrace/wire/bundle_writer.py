@@ -98,7 +98,8 @@ def write(prefix: files.Path, tensors: Mapping[str, EagerTensor]) -> None:
             message = f"A checkpoint cannot hold a {tensor.dtype.name} tensor named {name!r}."
             raise errors.InvalidArgumentError(None, None, message)
     folder, usual = os.path.dirname(prefix) or ".", shard_path(prefix, 0, 1)
-    files.makedirs(folder)
+    if files.is_local(folder):  # an object store needs no folders
+        files.makedirs(folder)
     with files.locking(folder):
         if _shard_count(prefix) != 1:
             _commit(prefix, _write_data(usual, tensors), 1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import fnmatch
+import importlib.util
 import io
 import os
 import re
@@ -13,7 +14,7 @@ from typing import Any, BinaryIO, TypeAlias
 
 from headrace.core import errors
 from headrace.wire.filesystem import FILE_SYSTEMS, FileStatistics, for_path, reporting, split_scheme
-from headrace.wire.streams import WINDOW_BITS, Inflating, ReportingFile
+from headrace.wire.streams import WINDOW_BITS, FlushingWriter, Inflating, ReportingFile
 
 Path: TypeAlias = str | bytes | os.PathLike[str]
 _BUFFER = 1 << 16
@@ -48,9 +49,8 @@ def open_read(path: Path, compression: str = "") -> io.BufferedReader[Any]:
 
 def open_write(path: Path, append: bool = False) -> BinaryIO:
     """A binary file to write."""
-    return io.BufferedWriter(
-        ReportingFile(_call("open", path, "a" if append else "w"), as_path(path)), _BUFFER
-    )
+    raw = ReportingFile(_call("open", path, "a" if append else "w"), as_path(path))
+    return (io.BufferedWriter if is_local(path) else FlushingWriter)(raw, _BUFFER)
 
 
 def read_at(file: io.BufferedReader[Any], target: Any, offset: int) -> int:
@@ -103,10 +103,10 @@ def stat(path: Path) -> FileStatistics:
 def _find(path: Path) -> FileStatistics | None:
     try:
         return stat(path)
-    except errors.UnimplementedError:
-        raise
-    except errors.OpError:
-        return None
+    except errors.OpError as error:
+        if isinstance(error, errors.NotFoundError) or is_local(path):
+            return None
+        raise  # a server that does not answer has not said that the file is missing
 
 
 def exists(path: Path) -> bool:
@@ -192,7 +192,8 @@ def join(path: Path, *paths: Path) -> str:
 
 def get_registered_schemes() -> list[str]:
     """The URL schemes that can be opened."""
-    return list(FILE_SYSTEMS)
+    has_s3 = importlib.util.find_spec("obstore") is not None
+    return sorted({*FILE_SYSTEMS, "s3"} if has_s3 else FILE_SYSTEMS)
 
 
 def walk(

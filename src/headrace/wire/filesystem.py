@@ -161,9 +161,22 @@ def split_scheme(path: str) -> tuple[str, str]:
     return match[1] or "", path[match.end() :]
 
 
+def _load_s3(path: str) -> FileSystem:
+    try:
+        from headrace.wire.s3 import S3FileSystem
+    except ModuleNotFoundError as error:
+        if error.name != "obstore":
+            raise
+        message = f"Opening {path!r} needs the extra `s3`. Install it with: pip install 'headrace[s3]'"
+        raise errors.UnimplementedError(None, None, message) from None
+    return S3FileSystem()
+
+
 def for_path(path: str) -> FileSystem:
     """The file system that holds `path`."""
     scheme, _ = split_scheme(path)
+    if scheme == "s3" and scheme not in FILE_SYSTEMS:
+        FILE_SYSTEMS[scheme] = _load_s3(path)
     if scheme not in FILE_SYSTEMS:
         message = (
             f"headrace cannot open {scheme}:// paths, such as {path!r}. Copy the data to a local folder."
@@ -185,6 +198,8 @@ _ERROR_CLASSES: list[tuple[type[errors.OpError], set[int]]] = [
     (errors.ResourceExhaustedError, {errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM}),
     (errors.OutOfRangeError, {errno.EFBIG, errno.EOVERFLOW}),
     (errors.InvalidArgumentError, {errno.EINVAL, errno.ENAMETOOLONG, errno.ESPIPE}),
+    (errors.UnavailableError, {errno.EHOSTUNREACH}),
+    (errors.AbortedError, {errno.ESTALE}),
     (errors.UnimplementedError, {errno.EXDEV, errno.ENOTSUP}),
 ]
 

@@ -49,10 +49,25 @@ class ReportingFile(io.RawIOBase):
         with reporting(self.name):
             return self._raw.seek(offset, whence)
 
+    def flush(self) -> None:
+        if not self._raw.closed:
+            with reporting(self.name):
+                self._raw.flush()
+
     def close(self) -> None:
-        super().close()
-        with reporting(self.name):
-            self._raw.close()
+        try:
+            with reporting(self.name):
+                self._raw.close()
+        finally:
+            super().close()
+
+
+class FlushingWriter(io.BufferedWriter):
+    """For raw files that hold data back too, as remote ones do."""
+
+    def flush(self) -> None:
+        super().flush()
+        self.raw.flush()
 
 
 def inflate(source: BinaryIO, compression: str, name: str) -> Iterator[bytes]:
