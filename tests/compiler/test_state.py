@@ -161,3 +161,11 @@ def test_a_dropped_function_frees_its_variables_and_memory():
     del function, v, space
     gc.collect()
     assert [reference() for reference in left] == [None, None]
+
+
+def test_a_result_lives_as_long_as_any_view_of_it():
+    fill = tf.function(lambda x: tf.ones([300, 300]) * x)
+    rows = [fill(tf.constant(float(number)))[7] for number in range(4)]
+    assert [row.numpy().max() for row in rows] == [0, 1, 2, 3]
+    addresses = {fill(tf.constant(9.0))._storage.ctypes.data for _ in range(5)}
+    assert len(addresses) == 1

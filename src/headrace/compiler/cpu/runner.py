@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 import sys
 import weakref
@@ -12,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace.compiler.cpu.memory import new_block, new_result
 from headrace.compiler.cpu.sharing import SHORT, Sharing
 from headrace.compiler.cpu.table import Table
 from headrace.compiler.cpu.walker import Frame, Row
@@ -19,7 +19,7 @@ from headrace.compiler.plan import Plan
 from headrace.compiler.steps import Buffer, Step
 from headrace.core import errors, storage
 from headrace.core.source import explain_failure
-from headrace.core.storage import ALIGNMENT, Cell, aligned_empty
+from headrace.core.storage import Cell, aligned_empty
 from headrace.core.tensor import Array, EagerTensor, Tensor
 
 Boxes = dict[Buffer, Tensor]
@@ -40,8 +40,8 @@ class Workspace:
         if runner.plan.arena_bytes > len(self.arena):
             self.tenant, self.arena = None, np.empty(0, np.uint8)
             self.frames.clear()
-            whole = _allocate((runner.plan.arena_bytes + ALIGNMENT,), np.dtype(np.uint8))
-            self.arena = whole[-whole.ctypes.data % ALIGNMENT :]
+            block, start = new_block(runner.plan.arena_bytes)
+            self.arena = block[start:][: runner.plan.arena_bytes]
         if runner not in self.frames:
             self.frames[runner] = runner.new_frame(self.arena.ctypes.data)
         self.tenant, self.address, self.versions = runner.table, self.frames[runner].ctypes.data, None
@@ -101,7 +101,7 @@ class Runner:
         ]
 
     def __call__(self, arguments: Sequence[Any], cells: list[Cell]) -> list[Tensor]:
-        results = [_allocate(shape, dtype) for shape, dtype in self.results]
+        results = [new_result(shape, dtype) for shape, dtype in self.results]
         arrays = [
             np.asarray(arguments[position]._storage, order="C") for position in self.positions
         ] + results
@@ -257,16 +257,6 @@ def _aligned(array: Array) -> Array:
     copy = aligned_empty(array.shape, array.dtype)
     copy[...] = array
     return copy
-
-
-def _allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    try:
-        return np.empty(shape, dtype)
-    except (MemoryError, ValueError):
-        message = (
-            f"Out of memory: this function needs {math.prod(shape) * dtype.itemsize:,} bytes in one piece."
-        )
-        raise errors.ResourceExhaustedError(None, None, message) from None
 
 
 def _references_when_unshared() -> int:
