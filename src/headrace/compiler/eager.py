@@ -18,7 +18,8 @@ from headrace.core.tensor import EagerTensor, Tensor
 
 # Inputs that say what to do, rather than what to do it on. Their values are compiled in.
 _SETTINGS = frozenset(
-    "reduction_indices dimension axis num_segments input_sizes filter_sizes orig_input_shape".split()
+    """reduction_indices dimension axis num_segments input_sizes filter_sizes orig_input_shape
+    size shape depth multiples paddings perm""".split()
 )
 _workspaces: list[Any] = []  # one for all, so that their scratch memory does not add up
 

@@ -146,9 +146,13 @@ def _first_tensor_dtype(value: Any) -> DType | None:
 def to_array(value: Any, dtype: DType | None = None, read_tensors: bool = False) -> tuple[Array, DType]:
     """A private copy of a Python or NumPy value, and its dtype."""
     kind = type(value)
-    if kind is float and dtype in (None, dtypes.float32) and abs(value) <= _FLOAT32_MAX:
+    if kind is float and (dtype is None or dtype is dtypes.float32) and abs(value) <= _FLOAT32_MAX:
         return np.array(value, np.float32), dtypes.float32
-    if kind is int and dtype in (None, dtypes.int32) and -(2**31) <= value < 2**31:
+    if kind is int and dtype is dtypes.float32 and abs(value) <= _FLOAT32_MAX:
+        return np.array(value, np.float32), dtype
+    if kind is float and dtype is dtypes.float64:
+        return np.array(value), dtype
+    if kind is int and (dtype is None or dtype is dtypes.int32) and -(2**31) <= value < 2**31:
         return np.array(value, np.int32), dtypes.int32
     if isinstance(value, Dimension):
         return to_array(value.value, dtype)

@@ -189,12 +189,20 @@ class Op:
 
     def run(self, inputs: Sequence[Any], attrs: dict[str, Any]) -> list[Any]:
         """Compute the op on eager tensors, now."""
-        try:
-            arrays = [tensor._storage for tensor in inputs]
+        arrays: Sequence[Any]
+        try:  # written out for the commonest ops, as a comprehension costs as much as a small kernel
+            if len(inputs) == 2:
+                x, y = inputs
+                arrays, types = (x._storage, y._storage), self._checked.get((x.dtype, y.dtype))
+            elif len(inputs) == 1:
+                arrays, types = (inputs[0]._storage,), self._checked.get((inputs[0].dtype,))
+            else:
+                arrays, types = [tensor._storage for tensor in inputs], None
         except AttributeError:
             raise out_of_scope(next(t for t in inputs if isinstance(t, SymbolicTensor))) from None
         try:
-            types = self.output_types(inputs, attrs)
+            if types is None or self._type_attrs:
+                types = self.output_types(inputs, attrs)
             if self.weight and arrays[0].size + arrays[-1].size >= self.weight:
                 outputs = settings.run_large(self, inputs, attrs)
                 if outputs is not None:

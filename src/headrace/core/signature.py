@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from headrace.core import dtypes
-from headrace.core.convert import convert_to_tensor
+from headrace.core.convert import convert_to_tensor, from_array, to_array
 from headrace.core.dtypes import DType, as_dtype
 from headrace.core.tensor import Tensor
 
@@ -41,6 +41,9 @@ class Signature:
         head, _, outputs = text.partition("->")
         self.name, _, inputs = head.partition("(")
         self.inputs, self.outputs, self.allowed = _parse(inputs), _parse(outputs), allowed
+        self._is_binary = [(argument.type, argument.is_list) for argument in self.inputs] == [
+            ("T", False)
+        ] * 2
         self.returns_one = len(self.outputs) == 1 and not self.outputs[0].is_list
 
     def spread(self, count: int) -> Sequence[Argument]:
@@ -49,6 +52,12 @@ class Signature:
 
     def convert(self, values: Sequence[Any]) -> list[Tensor]:
         """Make tensors of all inputs. Plain values take the dtype of tensors that share their variable."""
+        if self._is_binary:  # a tensor and a number, as in `x * 2`, is most of what comes here
+            x, y = values
+            if isinstance(x, Tensor) and type(y) in (float, int):
+                return [x, from_array(*to_array(y, x.dtype))]
+            if isinstance(y, Tensor) and type(x) in (float, int):
+                return [from_array(*to_array(x, y.dtype)), y]
         arguments = self.spread(len(values))
         bound = dict(_FIXED)
         tensors = list(values)
