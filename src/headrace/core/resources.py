@@ -8,7 +8,7 @@ from typing import Any
 from headrace.core import dtypes
 from headrace.core.context import init_scope
 from headrace.core.convert import convert_to_tensor
-from headrace.core.tensor import Tensor
+from headrace.core.tensor import EagerTensor, Tensor
 from headrace.core.trackable import Trackable
 
 
@@ -22,7 +22,7 @@ class Asset(Trackable):
             )
         if given._shape != ():
             raise ValueError(f"An asset has one path, but this tensor has shape {given.shape}.")
-        self._path = type(given)(given._storage, dtypes.string)
+        self._path = EagerTensor(given._storage, dtypes.string)
         self._path.is_asset_path = True
 
     @property

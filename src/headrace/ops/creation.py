@@ -83,6 +83,8 @@ def _filled(shape: Any, value: Array, dtype: DType, name: str) -> Tensor:
             raise TypeError(f"A shape must hold integers, but this is {shape!r}.")
     if sizes._shape == (0,):
         return from_array(value, dtype, name)
+    if sizes._shape == ():  # TensorFlow's Fill takes only a vector, and graphs are saved for it
+        sizes = shapes.reshape(sizes, [1])
     return Fill(sizes, from_array(value, dtype), name=name)
 
 

@@ -96,11 +96,14 @@ define(
     "saved_object_graph",
     {
         "VariableDef": """
-            variable_name=1:string initial_value_name=6:string initializer_name=2:string snapshot_name=3:string
+            variable_name=1:string initial_value_name=6:string initializer_name=2:string
+            snapshot_name=3:string
             save_slice_info_def=4:SaveSliceInfoDef is_resource=5:bool trainable=7:bool
             synchronization=8:VariableSynchronization aggregation=9:VariableAggregation
         """,
-        "SaveSliceInfoDef": "full_name=1:string full_shape=2:int64[] var_offset=3:int64[] var_shape=4:int64[]",
+        "SaveSliceInfoDef": """
+            full_name=1:string full_shape=2:int64[] var_offset=3:int64[] var_shape=4:int64[]
+        """,
         "SavedObjectGraph": "nodes=1:SavedObject[] concrete_functions=2:{string}SavedConcreteFunction",
         "SavedObject": """
             children=1:SavedObject.Reference[] dependencies=15:SavedObject.Reference[]
@@ -112,15 +115,19 @@ define(
             serialized_user_proto=14:Any registered_saver=16:string
         """,
         "SavedObject.Reference": "node_id=1:int32 local_name=2:string",
-        "SavedObject.Slot": "original_variable_node_id=1:int32 slot_name=2:string slot_variable_node_id=3:int32",
+        "SavedObject.Slot": """
+            original_variable_node_id=1:int32 slot_name=2:string slot_variable_node_id=3:int32
+        """,
         "SavedUserObject": "identifier=1:string version=2:VersionDef metadata=3:string",
         "SavedAsset": "asset_file_def_index=1:int32",
         "SavedFunction": "concrete_functions=1:string[] function_spec=2:FunctionSpec",
         "FunctionSpec": """
-            fullargspec=1:StructuredValue is_method=2:bool input_signature=5:StructuredValue jit_compile=6:int32
+            fullargspec=1:StructuredValue is_method=2:bool input_signature=5:StructuredValue
+            jit_compile=6:int32
         """,
         "SavedVariable": """
-            dtype=1:DataType shape=2:TensorShapeProto trainable=3:bool synchronization=4:VariableSynchronization
+            dtype=1:DataType shape=2:TensorShapeProto trainable=3:bool
+            synchronization=4:VariableSynchronization
             aggregation=5:VariableAggregation name=6:string device=7:string
         """,
         "SavedBareConcreteFunction": """
@@ -138,7 +145,8 @@ define(
     },
     enums={
         "VariableSynchronization": """
-            VARIABLE_SYNCHRONIZATION_AUTO=0 VARIABLE_SYNCHRONIZATION_NONE=1 VARIABLE_SYNCHRONIZATION_ON_WRITE=2
+            VARIABLE_SYNCHRONIZATION_AUTO=0 VARIABLE_SYNCHRONIZATION_NONE=1
+            VARIABLE_SYNCHRONIZATION_ON_WRITE=2
             VARIABLE_SYNCHRONIZATION_ON_READ=3
         """,
         "VariableAggregation": """
@@ -152,7 +160,8 @@ define(
     "meta_graph",
     {
         "SaverDef": """
-            filename_tensor_name=1:string save_tensor_name=2:string restore_op_name=3:string max_to_keep=4:int32
+            filename_tensor_name=1:string save_tensor_name=2:string restore_op_name=3:string
+            max_to_keep=4:int32
             sharded=5:bool keep_checkpoint_every_n_hours=6:float version=7:SaverDef.CheckpointFormatVersion
         """,
         "CollectionDef": """

@@ -241,6 +241,10 @@ class NodeWriter:
                     inputs[-1] = self._output(read, "value", 0)
             captured = [self._tensor_name(self._reference(tensor)) for tensor in graph.captured]
             library.add_gradient(mark, graph, self.function_name, captured)
+        else:  # the arguments, so that every path from them meets the mark
+            arguments = [t for t in node.inputs[len(results) :] if t.dtype in dtypes.INEXACT]
+            inputs += map(self._reference, arguments)
+            types += [tensor.dtype for tensor in arguments]
         self._add(name, "IdentityN", inputs, Effect.NONE, {"T": types, custom_gradients.MARK: mark})
         for index, tensor in enumerate(node.outputs):
             self.references[id(tensor)] = self._output(name, "output", index)

@@ -6,12 +6,14 @@ that a file claims for intermediate results are never believed, because compiled
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from headrace.core import dtypes, errors
 from headrace.core.context import context, override
 from headrace.core.dtypes import DType
+from headrace.core.errors import NotKnown
 from headrace.core.graph import Graph, shape_or_handle
 from headrace.core.op import OPS, REQUIRED, Effect, Op
 from headrace.core.shape import Shape, generalize
@@ -44,7 +46,7 @@ _PATH_INPUTS = {
     "WriteFile": [0],
 }
 # What rules raise on attributes and inputs that no sound graph has.
-MALFORMED = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
+MALFORMED = (NotKnown, ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
 
 
 class Unrunnable(Exception):
@@ -128,6 +130,8 @@ class Library:
         self._graphs: dict[Any, Graph] = {}
         self._streams: dict[tuple[str, str], random_seeds.Stream] = {}
         self._reading: list[str] = []
+        self._lock = threading.RLock()
+        self._source = current_source()._replace(entered=())  # errors point at the line that loaded the file
         if library_def is not None:
             self.extend(library_def)
 
@@ -170,7 +174,11 @@ class Library:
             if handler := self.handlers.get(node.op) or HANDLERS.get(node.op):
                 return list(handler(self, node, inputs, name))
             if node.op in self.definitions:
-                return self._call(control_flow.PartitionedCall, [node.op], inputs, name, used)
+                return self._call(control_flow.PartitionedCall, [node.op], inputs, name, None)
+            if rewrite := _rewrite_of(node.op):
+                attrs = {key: attributes.from_proto(node.attr[key]) for key in node.attr if key[0] != "_"}
+                with override(name_scope=f"{name or node.op}/"):
+                    return [shapes.identity(tensor) for tensor in rewrite.function(attrs, *inputs)]
             op = self._op_for(node)
             if op is control_flow.While:
                 return self._loop(node.attr["cond"].func.name, node.attr["body"].func.name, inputs, name)
@@ -279,16 +287,25 @@ class Library:
 
     def inline(self, name: str, inputs: Sequence[Tensor], kept: Sequence[int] | None = None) -> list[Tensor]:
         """Add the body of the function `name` to the current graph, and return its results."""
-        if name in self._reading:
-            raise Unrunnable(f"The function {name!r} calls itself.", errors.UnimplementedError)
-        self._reading.append(name)
-        try:
-            with override(source=current_source()._replace(entered=()), name_scope=""):
+        with self._lock, override(source=self._source, name_scope=""):
+            if name in self._reading:
+                raise Unrunnable(f"The function {name!r} calls itself.", errors.UnimplementedError)
+            self._reading.append(name)
+            try:
                 return _Body(self, self.definition(name), inputs).results(kept)
-        except MALFORMED as error:
-            raise Unrunnable(f"The function {name!r} is damaged. {error}") from error
-        finally:
-            self._reading.pop()
+            except MALFORMED as error:
+                raise Unrunnable(f"The function {name!r} is damaged. {error}") from error
+            finally:
+                self._reading.pop()
+
+
+def _rewrite_of(op_name: str) -> Any:
+    # Our RaggedTensorToTensor takes only one of the ways to describe rows.
+    if find_op(op_name) is not None and op_name != "RaggedTensorToTensor":
+        return None
+    from headrace.saving.graphs.rewrites import REWRITES
+
+    return REWRITES.get(op_name)
 
 
 def _key_of(dtype: DType, shape: Shape | Handle) -> Any:
@@ -393,6 +410,8 @@ class _Body:
             return [each.name for each in self.library.definition(node.op).signature.output_arg].index(
                 argument
             )
+        if rewrite := _rewrite_of(node.op):
+            return (index := rewrite.outputs.index(argument)) and len(outputs) - len(rewrite.outputs) + index
         op = None if len(outputs) == 1 else find_op(node.op)
         if op is None or len(op.signature.outputs) == 1:
             return 0

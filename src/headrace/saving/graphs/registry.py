@@ -23,8 +23,10 @@ CALLS_PYTHON = frozenset({"EagerPyFunc", "PyFunc", "PyFuncStateless"})
 FAMILIES = [
     "headrace.saving.graphs.optionals",
     "headrace.ops.nn.fused_batch_norm",
+    "headrace.ops.legacy",
     "headrace.ops",
     "headrace.text",
+    "headrace.saving.graphs.file_ops",
 ]
 
 

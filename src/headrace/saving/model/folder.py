@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from typing import Any
@@ -15,11 +16,14 @@ from typing import Any
 from google.protobuf import message, text_format
 
 from headrace.core import errors
-from headrace.wire import files, graph_protos
+from headrace.wire import files, filesystem, graph_protos
 
 GRAPH_FILE, TEXT_GRAPH_FILE = "saved_model.pb", "saved_model.pbtxt"
 ASSETS, VARIABLES = "assets", "variables"
 _STAGED = ".staged"
+_REPLACED = re.compile(
+    rf"{VARIABLES}/{VARIABLES}\..*|.*{filesystem.UNFINISHED}"
+)  # shards, and stopped writes
 
 
 def variables_prefix(folder: str) -> str:
@@ -94,13 +98,12 @@ def staging(export_dir: Any, model: bytes) -> Iterator[str]:
 
 
 def _publish(staged: str, folder: str) -> None:
-    for name in (VARIABLES, ASSETS):
-        files.makedirs(files.join(folder, name))
-    shards = [
-        name for name in files.listdir(files.join(folder, VARIABLES)) if name.startswith(f"{VARIABLES}.")
-    ]
+    present = files.listdir(folder)
+    for part in (VARIABLES, ASSETS):
+        files.makedirs(files.join(folder, part))
+        present += [f"{part}/{name}" for name in files.listdir(files.join(folder, part))]
     # Without its main file, no other reader can take a mixture of two models for one.
-    for name in [GRAPH_FILE, TEXT_GRAPH_FILE, "fingerprint.pb", *(f"{VARIABLES}/{each}" for each in shards)]:
+    for name in [GRAPH_FILE, TEXT_GRAPH_FILE, "fingerprint.pb", *filter(_REPLACED.fullmatch, present)]:
         if files.exists(path := files.join(folder, name)):
             files.remove(path)
     for name in sorted(_contents(staged), key=lambda name: name == GRAPH_FILE):

@@ -10,24 +10,22 @@ from typing import Any
 from headrace.core import dtypes, errors, nest
 from headrace.core.context import init_scope, override
 from headrace.core.convert import from_array
-from headrace.core.resources import Asset, TrackableResource
+from headrace.core.resources import Asset
 from headrace.core.shape import TensorShape
-from headrace.core.tensor import Array, Tensor
+from headrace.core.tensor import Tensor
 from headrace.core.trackable import AutoTrackable, ListWrapper, Trackable, _DictWrapper
 from headrace.core.variable import ResourceVariable, Variable
 from headrace.saving.graphs import attributes
 from headrace.saving.graphs.custom_gradients import SavedGradient
-from headrace.saving.graphs.importing import MALFORMED, Library
-from headrace.saving.graphs.registry import find_op
-from headrace.saving.model import folder, state, structures
+from headrace.saving.graphs.importing import MALFORMED, Library, Unrunnable
+from headrace.saving.model import folder, resources, state, structures
 from headrace.saving.model.functions import LoadedFunction, LoadedTrace, read_signature
 from headrace.saving.model.options import LoadOptions
+from headrace.saving.model.resources import RestoredResource
 from headrace.saving.model.signatures import SignatureMap
 from headrace.saving.sandbox import Sandbox
 from headrace.wire import files
 
-_DENSE_TABLE = "MutableDenseHashTableV2"
-_TABLES = ("HashTableV2", "MutableHashTableV2", "MutableHashTableOfTensorsV2", _DENSE_TABLE)
 _LONGEST_LIST = 1 << 20  # what was not trackable leaves gaps, so a list may be longer than its children
 
 
@@ -38,10 +36,6 @@ class _UserObject(AutoTrackable):
 class _CallableUserObject(_UserObject):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return vars(self)["__call__"](*args, **kwargs)
-
-
-class RestoredResource(TrackableResource):
-    """A table or another resource from a file, whose methods are loaded functions."""
 
 
 def load(export_dir: Any, tags: Any = None, options: LoadOptions | None = None) -> Any:
@@ -57,7 +51,7 @@ def load(export_dir: Any, tags: Any = None, options: LoadOptions | None = None) 
             return importlib.import_module("headrace.session.saved_model").load_v1(meta, root)
         try:
             return _Loader(meta, root, options or LoadOptions()).root()
-        except (*MALFORMED, RecursionError) as error:
+        except (*MALFORMED, RecursionError, Unrunnable) as error:
             raise ValueError(f"The SavedModel in {root} cannot be loaded. {error}") from error
 
 
@@ -75,17 +69,6 @@ def select_graph(model: Any, tags: Any, where: str) -> Any:
     return model.meta_graphs[found.index(wanted)]
 
 
-def _new_table(library: Library, node: Any, inputs: list[Tensor], name: str | None) -> list[Tensor]:
-    """A table that is shared by its handle, whatever name its author's process knew it by."""
-    op = find_op("MutableHashTableOfTensorsV2" if node.op == _DENSE_TABLE else node.op)
-    if any(tensor._shape != () for tensor in inputs):
-        raise ValueError("headrace's dense tables take scalar keys.")
-    assert op is not None
-    return op.apply(
-        [], library.attrs_of(node, op) | {"shared_name": "", "use_node_name_sharing": False}, name
-    )
-
-
 class _Loader:
     """Makes the objects. Loaded functions keep it, and so the variables that they use, alive."""
 
@@ -93,7 +76,7 @@ class _Loader:
         self.meta, self.folder = meta, root
         self.nodes = list(meta.object_graph_def.nodes)
         self.library = Library(meta.graph_def.library, Sandbox(root))
-        self.library.handlers |= dict.fromkeys(_TABLES, _new_table)
+        self.library.handlers |= dict.fromkeys(resources.TABLES, resources.new_table)
         self.constants = {node.name: node for node in meta.graph_def.node if node.op == "Const"}
         self.labels = {child.node_id: child.local_name for node in self.nodes for child in node.children}
         self.stored = state.Stored(self.nodes, folder.variables_prefix(root), options)
@@ -115,25 +98,18 @@ class _Loader:
         for value, node in zip(self.objects, self.nodes):
             for child in node.children:
                 _attach(value, child.local_name, self.objects[child.node_id])
-        resources = {n: value for n, value in enumerate(self.objects) if isinstance(value, RestoredResource)}
-        for resource in resources.values():
-            resource._resource_handle = _run_once(resource._create_resource)
-        for number, resource in resources.items():
-            _run_once(resource._initialize)
-            self.stored.restore_table(number, resource.resource_handle, self._reserved_keys(resource))
+        restored = {n: value for n, value in enumerate(self.objects) if isinstance(value, RestoredResource)}
+        for resource in restored.values():
+            resource._resource_handle = resources.run_once(resource._create_resource)
+        for number, resource in restored.items():
+            resources.run_once(resource._initialize)
+            if isinstance(resource, resources.RestoredTable) and (entries := self.stored.table(number)):
+                resource._restore_from_tensors(entries)
         root, info = self.objects[0], self.meta.meta_info_def
         vars(root).update(
             tensorflow_version=info.tensorflow_version, tensorflow_git_version=info.tensorflow_git_version
         )
         return root
-
-    def _reserved_keys(self, resource: RestoredResource) -> list[Array]:
-        """The empty key and the deleted key of a dense table, which are the inputs of the op that made it."""
-        (creator,) = resource._create_resource.concrete_functions  # type: ignore[attr-defined]
-        nodes = self.library.definition(creator.name.decode()).node_def
-        if not any(node.op == _DENSE_TABLE for node in nodes):
-            return []
-        return [node.attrs["value"] for node in creator.graph.nodes if node.type == "Const"]
 
     def _make(self, number: int, node: Any) -> Any:
         match node.WhichOneof("kind"):
@@ -154,7 +130,9 @@ class _Loader:
                 array = attributes.read_array(self.constants[node.constant.operation].attr["value"].tensor)
                 return from_array(array, dtypes.as_dtype(array.dtype))
             case "resource":
-                return RestoredResource()
+                methods = {child.local_name: self.nodes[child.node_id] for child in node.children}
+                creator = methods["_create_resource"].function.concrete_functions[0]
+                return resources.restored(self.library.definition(creator))
             case "captured_tensor":
                 return None
         match node.user_object.identifier:
@@ -196,12 +174,6 @@ class _Loader:
             return [_tensor_of(self.objects[number]) for number in saved.bound_inputs]
 
         return LoadedTrace(self.library, name, saved, captures, label, signature)
-
-
-def _run_once(method: Any) -> Any:
-    """The result of a loaded function without arguments, for which compiling would not pay."""
-    trace = method.get_concrete_function()
-    return trace._pack(trace.graph.replay(trace.captured_inputs))
 
 
 def _input_signature(function_spec: Any) -> Any:

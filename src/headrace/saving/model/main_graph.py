@@ -1,4 +1,4 @@
-"""The half of a SavedModel that servers and sessions read: a graph, its signatures, a saver and an init op."""
+"""The half of a SavedModel that servers and sessions read: a graph, signatures, a saver and an init op."""
 
 from __future__ import annotations
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from headrace.core import nest
 from headrace.core.composite import CompositeTensor
+from headrace.core.graph import Graph
 from headrace.core.spec import TensorSpec
 from headrace.core.tensor import Tensor
 from headrace.core.trackable import Trackable
@@ -14,6 +15,7 @@ from headrace.function import keys, tracing
 from headrace.function.concrete import ConcreteFunction
 from headrace.function.parameters import REQUIRED, Parameters
 from headrace.function.polymorphic import Function
+from headrace.saving.model.functions import LoadedTrace
 
 DEFAULT_KEY = "serving_default"
 
@@ -83,12 +85,31 @@ def _flat(key: str, function: Any) -> ConcreteFunction:
             f"The signature {key!r} must be a concrete function, or a tf.function with an `input_signature`, "
             f"not {function!r}. Pass the result of its get_concrete_function(...)."
         )
-    specs = {t.op.name: TensorSpec(t.shape, t.dtype, t.op.name) for t in concrete.graph.parameters}
+    parameters = zip(_input_names(concrete), concrete.graph.parameters, strict=True)
+    specs = {name: TensorSpec(tensor.shape, tensor.dtype, name) for name, tensor in parameters}
 
     def serve(**tensors: Tensor) -> dict[str, Any]:
         return _named_outputs(concrete._call_flat([tensors[name] for name in specs]), key)
 
     return concrete_function(f"signature_wrapper_{concrete.graph.name}", serve, specs)
+
+
+def _input_names(concrete: ConcreteFunction) -> list[str]:
+    """For each tensor, its spec's name or else its argument's, which is numbered from the second use on."""
+    args, kwargs = concrete.structured_input_signature
+    if isinstance(concrete, LoadedTrace) and not args and all(type(e) is TensorSpec for e in kwargs.values()):
+        return sorted(kwargs)  # a signature already, whose specs may have lost the case of their names
+    given: list[str | None] = []
+    for token in concrete._key:
+        if token[0] == keys.TENSOR:
+            given.append(token[3] if token[3:] else None)
+        elif token[0] == keys.TYPED:
+            given += [None] * len(nest.flatten(token[1], expand_composites=True))
+    arguments = [
+        name for name, entry in concrete._entries.items() for _ in keys.describe_call([entry], {})[1]
+    ]
+    names = Graph()
+    return [names.unique_name(name or argument) for name, argument in zip(given, arguments)]
 
 
 def _named_outputs(outputs: Any, key: str) -> dict[str, Any]:

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from headrace.core import dtypes, errors, storage
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import DType
@@ -16,7 +14,6 @@ from headrace.core.variable import Variable
 from headrace.ops import creation
 from headrace.saving.checkpoint_graph import GRAPH_KEY, VARIABLE_VALUE, ObjectGraph
 from headrace.saving.checkpoint_restore import read_graph
-from headrace.saving.graphs.registry import find_op
 from headrace.saving.model.options import LoadOptions
 from headrace.wire import bundle_writer
 from headrace.wire.bundle import Reader
@@ -94,16 +91,9 @@ class Stored:
             )
         return self._reader.read(key)
 
-    def restore_table(self, number: int, handle: Tensor, reserved: Sequence[Array] = ()) -> None:
-        """Give a mutable table its entries. A dense one also stores unused buckets, under `reserved` keys."""
+    def table(self, number: int) -> dict[str, Tensor]:
+        """The keys and values of the mutable table with this number, if the checkpoint has them."""
         stored = self._keys.get(number, {})
-        names = [stored.get("table", "") + suffix for suffix in ("-keys", "-values")]
-        names = [stored.get(suffix, name) for suffix, name in zip(("-keys", "-values"), names)]
-        if stored and all(name in self._reader for name in names):
-            keys, values = map(self._reader.read, names)
-            if reserved:
-                used = ~np.logical_or.reduce([keys.ravel() == each for each in reserved])
-                keys, values = keys.ravel()[used], values[used].reshape(-1, *handle._storage[()].value_shape)
-            fill = find_op("LookupTableImportV2")
-            assert fill is not None
-            fill(handle, keys, values)
+        keys = {name: stored.get(name, stored.get("table", "") + name) for name in ("-keys", "-values")}
+        is_there = bool(stored) and all(key in self._reader for key in keys.values())
+        return {name: self._reader.tensor(key) for name, key in keys.items()} if is_there else {}
