@@ -17,10 +17,15 @@ import pytest
 from oracle import TESTS, asked_of_tensorflow, assert_same, outcome, same_as_tensorflow, tensorflow_python
 
 Pair = collections.namedtuple("Pair", "left right")
+SCRATCH = tempfile.TemporaryDirectory()  # scenarios also run under TensorFlow, where there are no fixtures
+
+
+def fresh_folder():
+    return tempfile.mkdtemp(dir=SCRATCH.name)
 
 
 def fresh_prefix():
-    return os.path.join(tempfile.mkdtemp(), "ckpt")
+    return os.path.join(fresh_folder(), "ckpt")
 
 
 def node(tf, **children):
@@ -229,7 +234,7 @@ def test_keys_and_reader(tf):
         [reader.get_tensor(name) for name in sorted(reader.get_variable_to_shape_map())[1:]],
         outcome(reader.get_tensor, "absent"),
         outcome(tf.train.load_checkpoint, prefix + "0"),
-        outcome(tf.train.load_checkpoint, tempfile.mkdtemp()),
+        outcome(tf.train.load_checkpoint, fresh_folder()),
         tf.train.latest_checkpoint(prefix + "-no-folder"),
         len(tf.train.TrackableView(model).descendants()),
         sorted(tf.train.TrackableView.children(model)),
@@ -331,7 +336,7 @@ def test_mistakes(tf):
 
 @same_as_tensorflow
 def test_manager(tf):
-    folder, step, events = tempfile.mkdtemp(), tf.Variable(0), []
+    folder, step, events = fresh_folder(), tf.Variable(0), []
 
     def manager(**options):
         state = tf.train.Checkpoint(step=step)

@@ -49,8 +49,9 @@ class CheckpointOptions:
 def _require_trackable(value: Any, name: str) -> Any:
     if (trackable := as_trackable(value)) is None and not isinstance(value, tuple):
         raise ValueError(
-            f"A checkpoint cannot hold `{name}`, a {type(value).__name__}. It takes variables, modules, layers, "
-            "optimizers, iterators, tables, and lists or dicts of them. Put a number or array in a tf.Variable."
+            f"A checkpoint cannot hold `{name}`, a {type(value).__name__}. It takes variables, modules, "
+            "layers, optimizers, iterators, tables, and lists or dicts of them. Put a number or an array in "
+            "a tf.Variable."
         )
     return trackable
 
@@ -127,7 +128,7 @@ class Checkpoint(AutoTrackable):
         return prefix
 
     def save(self, file_prefix: Any, options: CheckpointOptions | None = None) -> str:
-        """Save as `file_prefix-N`, where N is the new `save_counter`, and list that as its folder's latest."""
+        """Save as `file_prefix-N`, where N is the new `save_counter`, and list it as the latest."""
         require_eager("Checkpoint.save")
         prefix = self.write(f"{_as_prefix(file_prefix)}-{int(self.save_counter.assign_add(1))}", options)
         checkpoint_state.record(os.path.dirname(prefix), [prefix])
@@ -146,9 +147,9 @@ class Checkpoint(AutoTrackable):
     ) -> LoadStatus | NothingRestored:
         """Like `read`, with `save_counter` too. The path may also be a SavedModel's folder, or None."""
         self.save_counter  # noqa: B018 (it is made on first use)
-        if save_path is not None and files.isdir(folder := _as_prefix(save_path)):
-            if checkpoint_state.checkpoint_exists(inside := files.join(folder, "variables", "variables")):
-                save_path = inside
+        if save_path is not None:
+            inside = files.join(_as_prefix(save_path), "variables", "variables")
+            save_path = inside if checkpoint_state.checkpoint_exists(inside) else save_path
         return self.read(save_path, options)
 
     def sync(self) -> None:

@@ -47,10 +47,11 @@ class CheckpointReader:
 
 def load_checkpoint(ckpt_dir_or_file: files.Path) -> CheckpointReader:
     """A reader of the checkpoint with this prefix, or of the latest one in this folder."""
-    prefix = latest_checkpoint(ckpt_dir_or_file) if files.isdir(ckpt_dir_or_file) else ckpt_dir_or_file
+    path = files.as_path(ckpt_dir_or_file)
+    prefix = latest_checkpoint(path) if files.isdir(path) else path
     if prefix is None:
         raise ValueError(
-            f"The folder {ckpt_dir_or_file} has no `checkpoint` file that names a checkpoint. Pass a prefix: "
+            f"The folder {path} has no `checkpoint` file that names a checkpoint. Pass a prefix: "
             "the path of an .index file without that ending."
         )
     return CheckpointReader(prefix)

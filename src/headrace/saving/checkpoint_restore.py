@@ -56,8 +56,8 @@ def _check_fit(reader: Reader, key: str, variable: Any) -> None:
     saved = f"{key} in the checkpoint {reader.prefix}"
     if not compatible(variable.shape._dims, shape):
         raise ValueError(
-            f"Cannot restore the variable {variable.name!r} of shape {variable.shape} from {saved}, which has "
-            f"shape {shape}. Build the model with the sizes that it was saved with."
+            f"Cannot restore the variable {variable.name!r} of shape {variable.shape} from {saved}, which "
+            f"has shape {shape}. Build the model with the sizes that it was saved with."
         )
     if dtype != variable.dtype:
         message = f"Cannot restore {variable!r} from {saved}, which is {dtype.name}. Give it that dtype."
@@ -133,7 +133,7 @@ class Restoration:
         due = [each for each in matches if not is_late or each[0]._self_restored_at <= self._started]
         load(self.reader, due)
         for target, _ in due:
-            vars(target)["_self_restored_at"] = self._started
+            target.__dict__["_self_restored_at"] = self._started  # past any __setattr__
         for target, keys in matches:
             self.restored.add(identity(target))
             self.unused.difference_update(keys.values())

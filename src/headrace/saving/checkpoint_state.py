@@ -66,7 +66,7 @@ def latest_checkpoint(checkpoint_dir: files.Path, latest_filename: str | None = 
         return None
     if not checkpoint_exists(state.model_checkpoint_path):
         source = current_source()
-        text = f"The latest checkpoint in {checkpoint_dir}, {state.model_checkpoint_path}, is missing."
+        text = f"The checkpoint {state.model_checkpoint_path} is listed as the latest, but is missing."
         warnings.warn_explicit(text, UserWarning, source.file, source.line)
         return None
     return state.model_checkpoint_path

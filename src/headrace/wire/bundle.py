@@ -156,7 +156,7 @@ class Reader:
             return self._shards[number]
 
     def _parts(self, name: str) -> list[tuple[tuple[slice, ...], Any]]:
-        """Each stored part of a tensor with its place in the whole, once their sizes are known to be sound."""
+        """Each stored part of a tensor with its place in the whole, having checked their sizes."""
         entry, dtype, shape = self._entry(name), self.dtype(name), self.shape(name)
         if not dtype.is_numpy_compatible:
             message = (
@@ -253,7 +253,7 @@ class Reader:
         with reporting_damage(self.index_path):
             whole = np.empty(self.shape(name), self.dtype(name).numpy) if into is None else into
         for place, part in parts:
-            view = whole[(*place, ...)]
+            view = whole[place] if place else whole
             target = view if view.flags.c_contiguous else np.empty(view.shape, view.dtype)
             self._read_part(name, part, target)
             if target is not view:
