@@ -128,3 +128,19 @@ def test_large_eager_ops_are_compiled_and_report_their_own_line(compilations):
     tf.nn.sparse_softmax_cross_entropy_with_logits(labels, x)
     with pytest.raises(tf.errors.InvalidArgumentError, match="labels - 1"):
         tf.nn.sparse_softmax_cross_entropy_with_logits(labels - 1, x)
+
+
+@pytest.mark.parametrize(("rows", "native"), [(40, True), (37, False)])
+def test_a_sliding_slice_has_a_fixed_shape_if_it_stays_inside(rows, native, explain):
+    def total(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            result = 0.0
+            for batch in tf.range(5):
+                result = result / 2 + tf.reduce_sum(x[batch * 8 : (batch + 1) * 8] ** 2)
+        return result, tape.gradient(result, x)
+
+    x = tf.reshape(tf.range(rows * 3.0), [rows, 3])
+    assert ("PYTHON" not in explain(total, x)) == native
+    for found, wanted in zip(tf.function(total)(x), total(x), strict=True):
+        np.testing.assert_allclose(found, wanted, 1e-6)

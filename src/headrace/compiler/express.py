@@ -28,8 +28,17 @@ def express(unit: Unit, fusion: Fusion) -> tuple[Kernel, list[Value], set[Value]
         domain = Domain([Axis(lead.source.size)])
     writer = domain.solve(lambda: _Writer(unit, fusion, domain))
     instructions, stores = tuple(writer.instructions), tuple(writer.stores)
-    kernel = Kernel(tuple(domain.axes), instructions, stores, len(writer.buffers), lead.in_order)
+    kernel = Kernel(
+        tuple(domain.axes), instructions, stores, len(writer.buffers), lead.in_order, _has_separate_rows(lead)
+    )
     return kernel, list(writer.buffers), writer.computed
+
+
+def _has_separate_rows(job: Job) -> bool:
+    if not (job.in_order and job.window and len(job.window.dims) > 1) or job.target.inputs[2].uniform is None:
+        return False
+    (_, stride), *rest = job.window.dims
+    return abs(stride) > sum((extent - 1) * abs(step) for extent, step in rest)
 
 
 def _factors(domain: Domain, dot: Value) -> list[Index]:

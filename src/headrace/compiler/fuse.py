@@ -12,7 +12,7 @@ from headrace.compiler.ir import Block, Value
 from headrace.compiler.prune import Live
 from headrace.compiler.realize import NOTHING, Expression, Realization
 
-_LARGEST_KERNEL = 500  # in expression cost; LLVM's time grows faster than a block's size
+_LARGEST_KERNEL = 900  # in expression cost; LLVM's time grows faster than a block's size
 _MOST_BUFFERS = 20  # beyond this, the streams evict one another and the pointers leave the registers
 _SMALL = 1 << 13  # elements: kernels up to this size are merged even if they share nothing
 
@@ -212,7 +212,9 @@ def _fits(job: Job, unit: Unit) -> bool:
     lead = unit.lead
     if lead.source.size != job.source.size or lead.kind == "scan" or lead.in_order:
         return False
-    buffers = len(unit.expression.reads.keys() | job.expression.reads.keys())
+    buffers = len(
+        (unit.expression.reads.keys() | job.expression.reads.keys()) - {each.target for each in unit.jobs}
+    )
     if unit.expression.cost + job.expression.cost > _LARGEST_KERNEL or (
         buffers > _MOST_BUFFERS and job.source.size > 1
     ):

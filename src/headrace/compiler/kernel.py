@@ -75,6 +75,7 @@ class Kernel(NamedTuple):
     stores: tuple[Store, ...]
     buffers: int
     in_order: bool = False  # stores may collide, so points must be visited in row-major order
+    has_separate_rows: bool = False  # though `in_order`, no two positions on the first axis collide
     repeats: int = 1  # each point is independent of the others, and is computed this often in a row
 
     @property

@@ -69,14 +69,14 @@ class _Nest:
             kernel, self.vector_axis, self.lanes if self.across is None else 2
         )
         wanted = threads * (_ENOUGH_ITEMS if kernel.repeats == 1 else 1)
-        if kernel.in_order or (
+        if (kernel.in_order and not kernel.has_separate_rows) or (
             nanoseconds < 500 and not any(isinstance(axis.extent, Varying) for axis in kernel.axes)
         ):
             wanted = 1
 
         # An item fixes the leading axes, and perhaps a block of the vector axis. The rest are loops.
         leading, items, block = [], 1, None
-        for axis in self.outer:
+        for axis in self.outer[:1] if kernel.in_order else self.outer:
             if items < wanted:
                 leading.append(axis)
                 items *= self._steps(axis, kernel.axes[axis].extent)

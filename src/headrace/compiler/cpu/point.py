@@ -17,6 +17,8 @@ from headrace.core.dtypes import DType
 ENTRY = "kernel"
 WHOLE = 1 << 20  # a kernel is called for the part of its work between two multiples of 1 / WHOLE
 
+_NEAR_STRIDES = (-1, 2, 3, 4)  # a few masked accesses and shuffles beat a gather
+
 Size = Any  # an int, or a Val if it varies from call to call
 
 
@@ -178,23 +180,54 @@ class Point:
             element, self.code.vector(narrow, range(0, stride * self.lanes, stride))
         ), self.lanes
 
+    def _near_lanes(self, access: Access, dtype: DType) -> tuple[Val, list[int], Val] | None:
+        """If the lanes lie a few elements apart: the start of one run that holds them, their places, its mask."""
+        stride = access.index.stride(self.vector_axis)
+        if self.lanes == 1 or dtype.size < 4 or isinstance(stride, Varying) or stride not in _NEAR_STRIDES:
+            return None
+        element, lowest = arithmetic.stored_type(dtype), min(0, stride * (self.lanes - 1))
+        start = self.pointers[access.buffer].offset(
+            element, self._index(access.index, first_lane=True) + lowest
+        )
+        if start.type.lanes > 1:
+            return None
+        places = [lane * stride - lowest for lane in range(self.lanes)]
+        mask = self.mask or self.code.constant(arithmetic.BOOL.of(self.lanes), 1)
+        return start, places, _spread(mask, places)
+
     def load(self, access: Access, dtype: DType) -> Val:
+        element = arithmetic.stored_type(dtype)
+        if near := self._near_lanes(access, dtype):
+            start, places, mask = near
+            run = start.load(element.of(mask.type.lanes), mask)
+            return run.shuffle(run, places)
         pointer, lanes = self.address(access, dtype)
-        value = pointer.load(arithmetic.stored_type(dtype).of(lanes), self.mask if lanes > 1 else None)
-        return arithmetic.from_stored(value, dtype)
+        return arithmetic.from_stored(
+            pointer.load(element.of(lanes), self.mask if lanes > 1 else None), dtype
+        )
 
     def write(self, store: Store, value: Val) -> None:
         dtype = self.kernel.instructions[store.value].dtype
         if store.kind == "update" and store.combine:
             value = arithmetic.combine(store.combine, self.load(store.target, dtype), value)
-        pointer, lanes = self.address(store.target, dtype)
-        pointer.store(arithmetic.to_stored(value).splat(lanes), self.mask if lanes > 1 else None)
+        if near := self._near_lanes(store.target, dtype):
+            start, places, mask = near
+            start.store(_spread(value.splat(self.lanes), places), mask)
+        else:
+            pointer, lanes = self.address(store.target, dtype)
+            pointer.store(arithmetic.to_stored(value).splat(lanes), self.mask if lanes > 1 else None)
 
     def write_all(self) -> None:
         """The stores that need no running total."""
         for store in self.kernel.stores:
             if store.kind in ("set", "update"):
                 self.write(store, self.values[store.value])
+
+
+def _spread(vector: Val, places: list[int]) -> Val:
+    """A longer vector with each lane at its place, and zeros between."""
+    picks = [places.index(at) if at in places else len(places) for at in range(1 << max(places).bit_length())]
+    return vector.shuffle(vector.code.constant(vector.type, 0), picks)
 
 
 def lanes_for(code: Code, extent: int, itemsize: int) -> int:
@@ -216,8 +249,8 @@ def point_nanoseconds(kernel: Kernel, vector_axis: int, lanes: int) -> float:
     """Roughly how long one vector of points takes, a dot aside."""
 
     def moving(access: Access) -> float:
-        is_along = access.index.stride(vector_axis) in (0, 1)
-        return 3 if is_along else 2 * lanes
+        stride = access.index.stride(vector_axis)
+        return 3 if stride in (0, 1) else 10 if stride in _NEAR_STRIDES else 2 * lanes
 
     total = sum(moving(store.target) for store in kernel.stores)
     for (op, dtype, _, attr), axes in zip(kernel.instructions, axes_used(kernel), strict=True):

@@ -10,6 +10,7 @@ import numpy as np
 
 from headrace.compiler.index import row_major_strides
 from headrace.compiler.kernel import neutral
+from headrace.compiler.lower.linear import difference
 from headrace.compiler.lower.rules import Site, lowering
 from headrace.compiler.lower.shaped import Shaped, concatenate
 from headrace.core import dtypes
@@ -84,7 +85,17 @@ def _subscript(
             steps.append(0)
             continue
         extent, stride = next(axes)
-        if not isinstance(item, Take):
+        if (
+            not isinstance(item, Take)
+            and item.length is None
+            and item.step == 1
+            and item.position is not None
+        ):
+            start, length = _sliding(vectors, item.position, extent, masks)
+            extents.append(length)
+            steps.append(stride)
+            shift += start.cast(dtypes.int64) * stride
+        elif not isinstance(item, Take):
             if item.start is None or item.step is None or item.length is None:
                 raise NotKnown("the slice's bounds are only known at run time")
             extents.append(item.length)
@@ -96,6 +107,25 @@ def _subscript(
         else:
             offset += item.index * stride
     return extents, steps, offset, shift
+
+
+def _sliding(
+    vectors: Sequence[Shaped], position: int, extent: int, masks: dict[str, int]
+) -> tuple[Shaped, int]:
+    """The start and length of a slice such as `x[i : i + 8]`, if it is sure to lie inside its axis."""
+    start, stop = (vector.at(0, position) for vector in vectors[:2])
+    length, bounds = difference(stop.value, start.value), start.value.bounds
+    is_open = (masks["begin_mask"] | masks["end_mask"]) >> position & 1
+    if (
+        is_open
+        or length is None
+        or bounds is None
+        or length < 0
+        or bounds[0] < 0
+        or bounds[1] + length > extent
+    ):
+        raise NotKnown("the slice's length is only known at run time")
+    return start, length
 
 
 @lowering("StridedSlice")

@@ -93,9 +93,10 @@ def _one_pass(left: Operand, right: Operand, results: list[int], terms: list[int
     kept, summed = list(range(len(results))), list(range(len(results), a_view.rank))
     if count > 1 and all(_runs_along_terms(view.value) for view in (a_view, b_view)):
         return reduce(a_view * b_view, "add", summed)
-    a_view, b_view = (view.transpose(summed + kept).reshape([count, *results]) for view in (a_view, b_view))
+    a_view, b_view = (view.transpose(summed + kept) for view in (a_view, b_view))
     if count > _MOST_UNROLLED or not a_view.dtype.is_floating:
-        return reduce(a_view * b_view, "add", [0])
+        return reduce(a_view * b_view, "add", range(len(terms)))
+    a_view, b_view = (view.reshape([count, *results]) for view in (a_view, b_view))
     total = a_view.at(0, 0) * b_view.at(0, 0)
     for term in range(1, count):
         total = a_view.at(0, term).apply("fma", b_view.at(0, term), total)

@@ -6,6 +6,7 @@ variables it assigns, and, if the number of iterations is a constant, how far ea
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,11 +15,12 @@ from headrace.compiler.ir import Loop, Value
 from headrace.compiler.lower.control import truth
 from headrace.compiler.lower.dense_list import DenseList
 from headrace.compiler.lower.layout import Layout
+from headrace.compiler.lower.linear import difference
 from headrace.compiler.lower.memory import Memory, Writes
 from headrace.compiler.lower.rules import special_lowering
 from headrace.compiler.lower.shaped import Shaped, concatenate
 from headrace.compiler.lower.specialize import Specializer
-from headrace.compiler.lower.trip_count import Line, counter_step, iterations
+from headrace.compiler.lower.trip_count import Line, iterations
 from headrace.core import dtypes
 from headrace.core.graph import Graph, shape_or_handle
 from headrace.core.op import Effect
@@ -117,17 +119,19 @@ class _Loop:
             return False
         lines, by_carry = {}, {}
         for slot, layout in self.layouts.items():
-            if layout.shape is not None:
+            if layout.shape is not None and layout.dtype.is_integer and math.prod(layout.shape) == 1:
                 start, carry, following = (
                     self.lower.array(each[slot]).value for each in (self.operands, inputs, outputs)
                 )
-                step = counter_step(carry, following)
+                step = difference(following, carry)
                 if step is not None and start.uniform is not None and abs(int(start.uniform)) < 2**62:
                     lines[slot] = by_carry[carry] = int(start.uniform), step
         if self.starts.value.uniform and self.cond.effect < Effect.WRITES:
             self.count = iterations(goes_on.value, by_carry)
         if self.count:
             self.counters = lines
+            # With the counters' ranges known, a shape that seemed to vary may not.
+            self.layouts = {slot: Layout.of(self.lower, self.operands[slot]) for slot in self.layouts}
             return True
         growing = [slot for slot in self.growth if self.layouts[slot].dense]
         self.layouts.update({slot: Layout(dtypes.variant) for slot in growing})

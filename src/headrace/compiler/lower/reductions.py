@@ -43,7 +43,7 @@ def reduce(x: Shaped, combine: str, axes: Sequence[int]) -> Shaped:
 
 def is_short(length: int, inner: int) -> bool:
     """Whether a fold is better written out as elementwise ops, which fuse with what follows."""
-    return length <= (9 if inner >= 8 else 2)
+    return length <= (9 if inner >= 8 else 4 if inner == 1 else 2)
 
 
 def _fold(x: Shaped, combine: str, extents: Sequence[int] = ()) -> Shaped:

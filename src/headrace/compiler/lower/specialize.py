@@ -268,10 +268,12 @@ class Specializer(Graph):
                     self.memory.restore(before)
                 raise
         arrays, (dtype,), (shape,) = [self.array(tensor) for tensor in inputs], types, shapes
-        if not self.is_native(dtype, shape):
+        finds_shape = op.name == "StridedSlice" and shape is not None  # it can see more than the shape rule
+        if not (finds_shape or self.is_native(dtype, shape)):
             raise NotKnown(self._why_not_native(dtype))
         site = Site(self.ir, op, shape, dtype, lambda bad: self._fail_if(bad, op, inputs, attrs))
         result = rule(site, *arrays, **attrs)
+        shape = result.shape if finds_shape else shape
         assert result.size == math.prod(shape) and result.dtype is dtype, op
         return [self.tensor(Shaped(self.ir, result.value, shape, known))]
 
