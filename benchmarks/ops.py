@@ -18,6 +18,8 @@ from typing import Any, NamedTuple
 
 from overhead import output_of, show
 
+Times = dict[str, list[float]]  # for each statement, a figure for the small input and one for the large
+
 
 class Family(NamedTuple):
     setup: str  # runs once for each size, with `n` set; it may use tf, np and `floats(*shape)`
@@ -137,6 +139,38 @@ FAMILIES = {
             "tf.audio.encode_wav(x, 8000)",
         ],
     ),
+    "random": Family(
+        "seed, x = tf.constant([1, 2]), floats(n); logits = floats(n // 100 + 1, 100)",
+        4,
+        1_000_000,
+        [
+            "tf.random.uniform([n])",
+            "tf.random.uniform([n], 0, 10, tf.int32)",
+            "tf.random.normal([n])",
+            "tf.random.truncated_normal([n])",
+            "tf.random.stateless_uniform([n], seed)",
+            "tf.random.stateless_normal([n], seed)",
+            "tf.random.shuffle(x)",
+            "tf.random.categorical(logits, 1)",
+        ],
+    ),
+    "text": Family(
+        "numbers = tf.strings.as_string(tf.range(n)); words = 'Word' + numbers; lines = words + ', a b!'\n"
+        "table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(words, tf.range(n)), -1)",
+        4,
+        20_000,
+        [
+            "tf.strings.to_hash_bucket_fast(words, 1000)",
+            "table.lookup(words)",
+            "tf.strings.regex_replace(lines, '[,!]', '')",
+            "tf.strings.lower(lines)",
+            "tf.strings.split(lines)",
+            "tf.strings.join([words, lines])",
+            "tf.strings.length(lines)",
+            "tf.strings.to_number(numbers)",
+            "tf.strings.unicode_decode(lines, 'UTF-8')",
+        ],
+    ),
     "distributions": Family(
         "seed = tf.constant([1, 2])",
         4,
@@ -221,7 +255,7 @@ def best_time(statement: str, scope: dict[str, Any]) -> float:
     return min(timer.repeat(5, calls)) / calls
 
 
-def time_family(family: Family) -> dict[str, list[float]]:
+def time_family(family: Family) -> Times:
     """Seconds for each statement on the small and the large input, in this process."""
     import numpy as np
     import tensorflow as tf
@@ -229,7 +263,7 @@ def time_family(family: Family) -> dict[str, list[float]]:
     def floats(generator: np.random.Generator, *shape: int) -> tf.Tensor:
         return tf.constant(generator.standard_normal(shape, np.float32))
 
-    times: dict[str, list[float]] = {statement: [] for statement in family.statements}
+    times: Times = {statement: [] for statement in family.statements}
     for size in (family.small, family.large):
         scope = {"tf": tf, "np": np, "n": size, "floats": functools.partial(floats, np.random.default_rng(0))}
         exec(family.setup, scope)
@@ -238,12 +272,20 @@ def time_family(family: Family) -> dict[str, list[float]]:
     return times
 
 
-def measure(runner: str, families: list[str]) -> dict[str, dict[str, list[float]]]:
+def measure(runner: str, families: list[str]) -> dict[str, Times]:
     command = [*shlex.split(runner), os.path.abspath(__file__), "--measure", "--only", *families]
     return json.loads(output_of(command).splitlines()[-1])
 
 
-def report(family: str, ours: dict[str, list[float]], theirs: dict[str, list[float]] | None) -> None:
+def ratios_of(ours: Times, theirs: Times) -> Times:
+    return {each: [a / b for a, b in zip(ours[each], theirs[each])] for each in ours}
+
+
+def means_of(ratios: Times) -> list[float]:
+    return [statistics.geometric_mean(column) for column in zip(*ratios.values())]
+
+
+def report(family: str, ours: Times, theirs: Times | None) -> None:
     width = max(map(len, ours)) + 2
     comparison = f"{'TensorFlow':>12}{'ratio':>8}" if theirs else ""
     print(f"\n{family:{width}}{'small':>12}{comparison}{'large':>12}{comparison}")
@@ -251,14 +293,23 @@ def report(family: str, ours: dict[str, list[float]], theirs: dict[str, list[flo
         for statement, times in ours.items():
             print(f"{statement:{width}}" + "".join(map(show, times)))
         return
-    ratios = {each: [a / b for a, b in zip(ours[each], theirs[each])] for each in ours}
+    ratios = ratios_of(ours, theirs)
     for each in ours:
         cells = [
             f"{show(a)}{show(b)}{ratio:8.2f}" for a, b, ratio in zip(ours[each], theirs[each], ratios[each])
         ]
         print(f"{each:{width}}" + "".join(cells) + ("  behind" if max(ratios[each]) > TOO_SLOW else ""))
-    means = map(statistics.geometric_mean, zip(*ratios.values()))
-    print(f"{'geometric mean':{width}}" + "".join(f"{mean:32.2f}" for mean in means))
+    print(f"{'geometric mean':{width}}" + "".join(f"{mean:32.2f}" for mean in means_of(ratios)))
+
+
+def summarize(families: dict[str, Times]) -> None:
+    """Print Markdown: each family's mean ratio to TensorFlow's time, and the ops that are far behind."""
+    print(f"\n| Family | Ops | Time ratio, small | Time ratio, large | Over {TOO_SLOW} times slower |")
+    print("|---|---|---|---|---|")
+    for family, ratios in families.items():
+        small, large = means_of(ratios)
+        behind = [f"`{each}` ({max(pair):.1f})" for each, pair in ratios.items() if max(pair) > TOO_SLOW]
+        print(f"| {family} | {len(ratios)} | {small:.2f} | {large:.2f} | {', '.join(behind)} |")
 
 
 def main() -> None:
@@ -276,6 +327,8 @@ def main() -> None:
     theirs = measure(args.reference, args.only) if args.reference else {}
     for family in args.only:
         report(family, ours[family], theirs.get(family))
+    if theirs:
+        summarize({family: ratios_of(ours[family], theirs[family]) for family in args.only})
 
 
 if __name__ == "__main__":

@@ -35,7 +35,8 @@ def test_a_missing_name_is_named():
 
 
 def test_start_up_is_silent_and_light(tmp_path):
-    heavy = "{'keras', 'llvmlite', 'scipy'}"
+    rare_ops = {f"headrace.ops.{name}" for name in ("ctc", "quantization", "ragged", "sparse")}
+    heavy = {"keras", "llvmlite", "scipy"} | rare_ops
     code = f"import sys, tensorflow as tf; tf.constant(1) + 1; print({heavy} & set(sys.modules))"
     result = run(sys.executable, "-c", code, cwd=tmp_path)
     assert (result.stdout, result.stderr) == ("set()\n", "")

@@ -55,7 +55,7 @@ def branches(tf, x, w):
 
 def branches_in_loop(tf, x, w):
     options = lambda s: [lambda: tf.sin(s * w), lambda: s * s, lambda: repeat(tf, 2, lambda j, r: r * s, w)]
-    return repeat(tf, 4, lambda i, s: tf.switch_case(i, options(s)), x)
+    return repeat(tf, 4, lambda i, s: tf.switch_case(tf.convert_to_tensor(i), options(s)), x)
 
 
 def calls(tf, x, w):

@@ -17,8 +17,21 @@ from headrace.ops import arithmetic, control_flow, creation, shapes, slicing
 class FuncGraph(tracing.FuncGraph):
     """A graph inside the current one. Keras traces layers into one to learn their output shapes."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(
+        self,
+        name: str,
+        collections: Any = None,
+        capture_by_value: bool | None = None,
+        structured_input_signature: Any = None,
+        structured_outputs: Any = None,
+    ) -> None:
+        if collections is not None or capture_by_value:
+            raise NotImplementedError(
+                "FuncGraph takes no `collections` or `capture_by_value`. Leave them out."
+            )
         super().__init__(name, context.graph)
+        self.structured_input_signature = structured_input_signature or ((), {})
+        self.structured_outputs = structured_outputs
 
 
 def smart_constant_value(pred: Any) -> Any:

@@ -17,7 +17,7 @@ from headrace.core.op import REQUIRED, Effect, Op
 from headrace.core.shape import Shape, TensorShape, compatible
 from headrace.core.static import static_value
 from headrace.core.tensor import Array, Tensor
-from headrace.ops import casts, joining, shapes, variables
+from headrace.ops import casts, joining, machine_code, shapes, variables
 
 PHILOX, THREEFRY, AUTO_SELECT = 1, 2, 3
 BLOCKS_PER_SAMPLE = 256  # what a stream sets aside for each sample, so that rejection never runs out
@@ -27,7 +27,7 @@ _MULTIPLIERS = 0xD2511F53, 0xCD9E8D57
 _KEY_STEPS = 0x9E3779B9, 0xBB67AE85
 _SCRAMBLING_KEY = 0x02461E293EC8F720
 _FEW_BLOCKS = 12  # up to here Python's integers beat NumPy's cost per call
-_CHUNK = 8192  # blocks whose temporaries fit in cache
+MANY_BLOCKS = 1024  # from here on, it pays to load machine code
 
 Philox = Op(
     "_Philox(key: uint32, counter: uint32) -> output: uint32",
@@ -58,8 +58,8 @@ def require_philox(alg: Any) -> None:
         raise Invalid(f"algorithm {alg} is not available. Use Philox, which is {PHILOX}.")
 
 
-def _rounds(key: list[int], c0: Any, c1: Any, c2: Any, c3: Any) -> tuple[Any, ...]:
-    """Philox 4x32-10, on Python integers or on uint64 arrays that hold one word each."""
+def rounds(key: list[Any], c0: Any, c1: Any, c2: Any, c3: Any) -> tuple[Any, ...]:
+    """Philox 4x32-10, on Python integers, or on uint64 arrays or vectors that hold one word each."""
     k0, k1 = key
     for _ in range(10):
         first, second = c0 * _MULTIPLIERS[0], c2 * _MULTIPLIERS[1]
@@ -68,7 +68,8 @@ def _rounds(key: list[int], c0: Any, c1: Any, c2: Any, c3: Any) -> tuple[Any, ..
     return c0, c1, c2, c3
 
 
-def _counter_plus(counter: list[int], offset: Any) -> list[Any]:
+def counter_plus(counter: list[Any], offset: Any) -> list[Any]:
+    """The words of a 128-bit sum."""
     words, carry = [], offset
     for word in counter:
         total = carry + word
@@ -79,16 +80,16 @@ def _counter_plus(counter: list[int], offset: Any) -> list[Any]:
 
 def philox_at(key: Array, counter: Array, offsets: Array) -> Array:
     """The block at `counter` plus each of the uint64 `offsets`, as uint32 [len(offsets), 4]."""
+    if len(offsets) >= MANY_BLOCKS:
+        return machine_code.loops("random").philox_at(key, counter, offsets)
     key_words, counter_words = key.tolist(), counter.tolist()
     blocks = np.empty((len(offsets), 4), np.uint32)
     if len(offsets) <= _FEW_BLOCKS:
         for row, offset in enumerate(offsets.tolist()):
-            blocks[row] = _rounds(key_words, *_counter_plus(counter_words, offset))
+            blocks[row] = rounds(key_words, *counter_plus(counter_words, offset))
         return blocks
-    for start in range(0, len(offsets), _CHUNK):
-        rows = slice(start, start + _CHUNK)
-        for column, words in enumerate(_rounds(key_words, *_counter_plus(counter_words, offsets[rows]))):
-            blocks[rows, column] = words
+    for column, words in enumerate(rounds(key_words, *counter_plus(counter_words, offsets))):
+        blocks[:, column] = words
     return blocks
 
 

@@ -108,9 +108,21 @@ def _multinomial_shape(logits: Tensor, num_samples: Tensor, **attrs: Any) -> Sha
     return random_stateless.categorical_shape(logits, num_samples)
 
 
+def _reserved_per_row(samples: int) -> int:
+    return -(-samples // 4) * 8  # whole blocks, at two words a sample
+
+
+@Multinomial.kernel
+def _multinomial_kernel(logits: Array, num_samples: Array, output_dtype: DType, **seeds: Any) -> Array:
+    blocks = len(logits) * _reserved_per_row(int(num_samples)) * random_bits.BLOCKS_PER_SAMPLE
+    state = random_bits.take_blocks(stream_for(seeds, Multinomial.name, logits, output_dtype).cell, blocks)
+    return random_stateless.categorical_array(logits, int(num_samples), key=state[2:], counter=state[:2])
+
+
 @Multinomial.composite
 def _multinomial(logits: Tensor, num_samples: Tensor, output_dtype: DType, **seeds: Any) -> Tensor:
     batch, samples = require_value(shapes.shape_of(logits))[0], require_value(num_samples)
-    per_row = -(-samples // 4) * 8  # whole blocks, at two words a sample
-    source = _reserve(stream_for(seeds, Multinomial.name, logits, output_dtype), batch * per_row)
+    source = _reserve(
+        stream_for(seeds, Multinomial.name, logits, output_dtype), batch * _reserved_per_row(samples)
+    )
     return random_stateless.categorical_samples(logits, samples, *source, output_dtype)

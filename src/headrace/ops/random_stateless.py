@@ -5,6 +5,7 @@ The bodies are for the compiler. Running one eagerly takes some twenty ops, so m
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -30,13 +31,13 @@ from headrace.core.errors import Invalid
 from headrace.core.op import OPS, Op
 from headrace.core.shape import Shape
 from headrace.core.static import require_value, static_value, value_as_shape
-from headrace.core.tensor import Array, EagerTensor, Tensor
-from headrace.ops import casts, joining, random_bits, reductions, shapes
+from headrace.core.tensor import Array, Tensor
+from headrace.ops import casts, joining, machine_code, random_bits, reductions, shapes
 
 WIDE_INTEGERS = INDEX | {uint32, uint64}
 _SOURCE = "key: uint64, counter: uint64, alg: int32"
 _MANTISSA_BITS = {float16: 10, bfloat16: 7, float32: 23, float64: 52}
-_SMALLEST_UNIFORM = 1e-7  # keeps Box-Muller's logarithm finite
+SMALLEST_UNIFORM = 1e-7  # keeps Box-Muller's logarithm finite
 _TRUNCATION = 2.0
 
 
@@ -119,7 +120,7 @@ def _unit_floats(words: Tensor, dtype: DType) -> Tensor:
 def _box_muller(words: Tensor, dtype: DType) -> Tensor:
     """Two normal samples from each two uniform ones. Halves are computed as float32."""
     units = _unit_floats(words, float64 if dtype is float64 else float32)
-    radius = OPS["Sqrt"](OPS["Log"](OPS["Maximum"](units[::2], _SMALLEST_UNIFORM)) * -2.0)
+    radius = OPS["Sqrt"](OPS["Log"](OPS["Maximum"](units[::2], SMALLEST_UNIFORM)) * -2.0)
     angle = casts.cast(casts.cast(units[1::2], float64) * (2 * math.pi), units.dtype)
     pairs = joining.stack([OPS["Sin"](angle) * radius, OPS["Cos"](angle) * radius], axis=1)
     return shapes.reshape(pairs, [-1])
@@ -130,13 +131,16 @@ def unit_float_array(words: Array, dtype: DType) -> Array:
     bits = words[::2].astype(np.uint64) << 32 | words[1::2] if dtype is float64 else words
     mantissa_bits = _MANTISSA_BITS[dtype]
     wide = np.float64 if dtype is float64 else np.float32
-    return (bits & (2**mantissa_bits - 1)).astype(wide) * 2.0**-mantissa_bits
+    # Signed integers convert several times faster.
+    units = (bits & (2**mantissa_bits - 1)).view(f"i{bits.itemsize}").astype(wide)
+    units *= 2.0**-mantissa_bits
+    return units
 
 
 def box_muller_array(words: Array, dtype: DType) -> Array:
     """Normal samples from random words, for kernels."""
     units = unit_float_array(words, float64 if dtype is float64 else float32)
-    radius = np.sqrt(np.log(np.maximum(units[::2], _SMALLEST_UNIFORM)) * -2.0)
+    radius = np.sqrt(np.log(np.maximum(units[::2], SMALLEST_UNIFORM)) * -2.0)
     angle = (units[1::2] * np.float64(2 * math.pi)).astype(units.dtype)
     units[::2], units[1::2] = np.sin(angle) * radius, np.cos(angle) * radius
     return units
@@ -183,6 +187,10 @@ def _truncated_normal(shape: Array, key: Array, counter: Array, alg: Array, dtyp
         words = random_bits.philox_at(key, counter, offsets.astype(np.uint64))
         drawn = box_muller_array(words.reshape(-1), dtype).reshape(-1, width)
         accepted = np.abs(drawn) < _TRUNCATION
+        if not attempt:  # most groups keep all that they first draw
+            samples[:] = drawn
+            waiting = np.flatnonzero(~functools.reduce(np.logical_and, accepted.T))
+            drawn, accepted = drawn.take(waiting, axis=0), accepted.take(waiting, axis=0)
         ends = filled[waiting, None] + np.cumsum(accepted, axis=1)
         kept = accepted & (ends <= width)
         samples[waiting[np.nonzero(kept)[0]], ends[kept] - 1] = drawn[kept]
@@ -256,6 +264,8 @@ def shuffled(value: Array, key: Array, counter: Array) -> Array:
     words = random_bits.word_array(key, counter, swaps)
     rows = np.arange(swaps)
     partners = rows + words % (len(value) - rows)
+    if swaps >= random_bits.MANY_BLOCKS:
+        return value.take(machine_code.loops("random").swapped_order(partners), axis=0)
     order = list(range(len(value)))
     for row, partner in enumerate(partners.tolist()):
         order[row], order[partner] = order[partner], order[row]
@@ -288,24 +298,44 @@ def categorical_shape(logits: Tensor, num_samples: Tensor) -> tuple[Any, Any]:
     return dims[0], None if count is None else int(count)
 
 
+def _require_classes(classes: int) -> None:
+    if not classes:
+        raise Invalid("`logits` has no classes to choose from.")
+
+
 def categorical_samples(logits: Tensor, samples: int, key: Tensor, counter: Tensor, dtype: DType) -> Tensor:
     """Where uniform doubles fall in each row's running total of weights. Non-finite logits weigh nothing."""
     batch, classes = require_value(shapes.shape_of(logits))
-    if not classes:
-        raise Invalid("`logits` has no classes to choose from.")
+    _require_classes(classes)
     wide = casts.cast(logits, float64)
     finite = abs(wide) < math.inf
     largest = reductions.reduce_max(OPS["SelectV2"](finite, wide, -math.inf), axis=1, keepdims=True)
     totals = OPS["Cumsum"](OPS["SelectV2"](finite, OPS["Exp"](wide - largest), 0.0), 1)
     shape = constant([batch, samples])
     targets = Uniform(shape, key, counter, random_bits.PHILOX, dtype=float64) * totals[:, -1:]
-    if isinstance(totals, EagerTensor) and isinstance(targets, EagerTensor) and samples > 1:
-        # Eagerly, comparing all pairs would take a [batch, samples, classes] array.
-        found = [
-            np.searchsorted(*row, "right") for row in zip(totals._storage, targets._storage, strict=True)
-        ]
-        return EagerTensor(np.array(found, dtype.numpy).reshape(targets._shape), dtype)
     return reductions.reduce_sum(casts.cast(totals[:, None, :] <= targets[:, :, None], dtype), axis=2)
+
+
+def categorical_array(logits: Array, samples: int, key: Array, counter: Array) -> Array:
+    """`categorical_samples` for kernels."""
+    batch, classes = logits.shape
+    _require_classes(classes)
+    totals = logits.astype(np.float64)
+    np.copyto(totals, -np.inf, where=~np.isfinite(totals))
+    totals -= totals.max(axis=1, keepdims=True, initial=np.finfo(np.float64).min)
+    np.exp(totals, out=totals).cumsum(axis=1, out=totals)
+    units = unit_float_array(random_bits.word_array(key, counter, 2 * batch * samples), float64)
+    targets = units.reshape(batch, samples) * totals[:, -1:]
+    if samples == 1:
+        return (totals <= targets).sum(axis=1, keepdims=True)
+    found = [row.searchsorted(wanted, "right") for row, wanted in zip(totals, targets, strict=True)]
+    return np.reshape(found, targets.shape)
+
+
+@Multinomial.kernel
+def _multinomial_kernel(logits: Array, num_samples: Array, seed: Array, output_dtype: DType) -> Array:
+    key, counter = (np.array(part, np.uint64) for part in random_bits.scramble_seed(seed))
+    return categorical_array(logits, int(num_samples), key, counter)
 
 
 @Multinomial.shape

@@ -16,7 +16,8 @@ from headrace.core.dtypes import DType, as_dtype
 from headrace.core.errors import Invalid
 from headrace.core.shape import Shape
 from headrace.core.tensor import Array, Tensor
-from headrace.text import csv_scanner, native
+from headrace.loops import native
+from headrace.text import csv_scanner
 from headrace.text.kernels import batch_first_input, encoded, host_op, items, objects, shown
 from headrace.text.numbers import NotANumber, parse_numbers
 from headrace.transforms.batching import RULES

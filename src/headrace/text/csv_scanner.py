@@ -16,8 +16,8 @@ from headrace.compiler.cpu.builder import BYTE, F64, I64, POINTER, Code, Slot, V
 from headrace.core import dtypes
 from headrace.core.dtypes import DType
 from headrace.core.tensor import Array
-from headrace.text import native
-from headrace.text.native import require, word
+from headrace.loops import native
+from headrace.loops.native import require, word
 
 _EXACT_POWERS = np.array([float(10**power) for power in range(23)]).tobytes()  # all that a double holds
 _MOST_DIGITS = 18  # that cannot overflow int64

@@ -15,7 +15,8 @@ from headrace.core.errors import Invalid
 from headrace.core.op import REQUIRED, Op
 from headrace.core.shape import Shape, is_static
 from headrace.core.tensor import Array, Tensor
-from headrace.text import example_scanner, native
+from headrace.loops import native
+from headrace.text import example_scanner
 from headrace.text.kernels import items, objects, places, shown, splits_of
 from headrace.transforms.batching import RULES
 from headrace.transforms.rows import Rows, Unbatchable

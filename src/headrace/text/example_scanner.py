@@ -17,9 +17,9 @@ from headrace.compiler.cpu.builder import BYTE, I32, I64, POINTER, Code, Slot, V
 from headrace.core import dtypes
 from headrace.core.dtypes import DType
 from headrace.core.tensor import Array
-from headrace.text import native
+from headrace.loops import native
+from headrace.loops.native import require, word
 from headrace.text.kernels import objects
-from headrace.text.native import require, word
 
 _FIELD_1, _FIELD_2, _FIELD_3 = 0x0A, 0x12, 0x1A  # the tags of fields that have a length
 _LIST_TAGS = {dtypes.string: _FIELD_1, dtypes.float32: _FIELD_2, dtypes.int64: _FIELD_3}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,8 @@ from headrace.core.errors import Invalid
 from headrace.core.op import REQUIRED
 from headrace.core.shape import Shape
 from headrace.core.tensor import Array, Tensor
-from headrace.text.kernels import each, elementwise, host_op, require_scalar, shown
+from headrace.ops import machine_code
+from headrace.text.kernels import MANY_STRINGS, each, elementwise, host_op, require_scalar, shown
 
 _BUCKETS = {"num_buckets": REQUIRED}
 StringToHashBucket = elementwise("StringToHashBucket(string_tensor: string) -> output: int64", attrs=_BUCKETS)
@@ -45,20 +46,27 @@ def murmur(data: bytes) -> int:
     return state ^ state >> 47
 
 
-def _buckets(function: Callable[[bytes], int], strings: Array, count: int) -> Array:
+def _buckets(hashes: Array, count: int) -> Array:
     if count < 1:
         raise Invalid(f"`num_buckets` must be at least 1, not {count}.")
-    return each(function, strings, np.uint64) % np.uint64(count)
+    # NumPy divides by a scalar several times faster than it takes a remainder.
+    return hashes % count if hashes.size < MANY_STRINGS else hashes - hashes // count * count
 
 
-StringToHashBucket.kernel(lambda strings, num_buckets: _buckets(murmur, strings, num_buckets))
+@StringToHashBucket.kernel
+def _murmur_kernel(strings: Array, num_buckets: int) -> Array:
+    return _buckets(each(murmur, strings, np.uint64), num_buckets)
 
 
-@StringToHashBucketFast.kernel
-def _fast_kernel(strings: Array, num_buckets: int) -> Array:
+def _fingerprints(strings: Array) -> Array:
     from farmhash import fingerprint64
 
-    return _buckets(fingerprint64, strings, num_buckets)
+    if strings.size >= MANY_STRINGS:
+        return machine_code.loops("strings").fingerprints(strings, fingerprint64)
+    return each(fingerprint64, strings, np.uint64)
+
+
+StringToHashBucketFast.kernel(lambda strings, num_buckets: _buckets(_fingerprints(strings), num_buckets))
 
 
 @StringToHashBucketStrong.kernel
@@ -68,7 +76,7 @@ def _strong_kernel(strings: Array, num_buckets: int, key: Sequence[int]) -> Arra
     if len(key) != 2:
         raise Invalid(f"`key` must be two integers, not {list(key)}.")
     secret = struct.pack("<QQ", *(half & _WORD for half in key))
-    return _buckets(lambda string: siphash(secret, string), strings, num_buckets)
+    return _buckets(each(lambda string: siphash(secret, string), strings, np.uint64), num_buckets)
 
 
 @Fingerprint.shape
@@ -87,7 +95,7 @@ def _fingerprint_kernel(data: Array, method: Array) -> Array:
         raise Invalid(f"the only method is 'farmhash64', not {shown(method.item())}.")
     has_one_string_a_row = data.dtype == object and data.size == len(data)
     if data.dtype == object:
-        data = each(fingerprint64, data, np.uint64)
+        data = _fingerprints(data)
     if not has_one_string_a_row:
         data = np.array([fingerprint64(row.tobytes()) for row in data], np.uint64)
     return data.reshape(-1, 1).view(np.uint8)

@@ -14,6 +14,8 @@ from headrace.core.tensor import Array, Tensor
 from headrace.transforms.batching import RULES
 from headrace.transforms.rows import Rows
 
+MANY_STRINGS = 1024  # from here on, it pays to load machine code
+
 
 def items(array: Array) -> list[Any]:
     """The elements, in row-major order."""

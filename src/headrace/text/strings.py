@@ -15,9 +15,10 @@ from headrace.core.errors import Invalid, OutOfRangeError
 from headrace.core.shape import Shape, TensorShape, compatible, merge
 from headrace.core.static import normalize_axis, require_rank, require_value, static_value
 from headrace.core.tensor import Array, Tensor
-from headrace.ops import creation, host, shapes
+from headrace.ops import creation, host, machine_code, shapes
 from headrace.ops.ragged.tensor import is_ragged
 from headrace.text.kernels import (
+    MANY_STRINGS,
     each,
     elementwise,
     encoded,
@@ -67,6 +68,8 @@ def _counts_bytes(unit: str) -> bool:
 @StringLength.kernel
 def _length_kernel(strings: Array, unit: str) -> Array:
     if _counts_bytes(unit):
+        if strings.size >= MANY_STRINGS:
+            return machine_code.loops("strings").lengths(strings, len)
         return each(len, strings, np.int32)
     return each(lambda string: len(string.translate(None, _CONTINUATION_BYTES)), strings, np.int32)
 

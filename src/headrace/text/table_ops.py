@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from itertools import islice, repeat
 from typing import Any
 
@@ -49,6 +50,8 @@ class Table:
         return list(zip(self.require_keys(keys), values.reshape(keys.size, *self.value_shape).tolist()))
 
     def stacked(self, values: Any, shape: tuple[int, ...]) -> Array:
+        if not self.value_shape:
+            return np.fromiter(values, self.value_dtype.numpy, math.prod(shape)).reshape(shape)
         return np.array(list(values), self.value_dtype.numpy).reshape(shape + self.value_shape)
 
     def replace(self, keys: Array, values: Array) -> None:

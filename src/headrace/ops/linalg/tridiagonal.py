@@ -11,7 +11,7 @@ from headrace.core.errors import Invalid
 from headrace.core.op import Call, Op
 from headrace.core.shape import Shape
 from headrace.core.tensor import Array, Tensor
-from headrace.ops import casts, creation, gather, joining, reductions, shapes
+from headrace.ops import casts, creation, gather, joining, machine_code, reductions, shapes
 from headrace.ops.diagonals import diag, diag_part, matrix_transpose
 from headrace.ops.linalg import decompositions, matrices
 from headrace.ops.linalg.matrices import LAPACK_TYPES
@@ -24,6 +24,8 @@ TridiagonalSolve = Op(
 TridiagonalMatMul = Op(
     "TridiagonalMatMul(superdiag: T, maindiag: T, subdiag: T, rhs: T) -> output: T", T=LAPACK_TYPES
 )
+
+_MANY = 4096  # elements of a right-hand side, from which it pays to load machine code
 
 
 def _result_shape(bands: Tensor, count: int, rhs: Tensor) -> Shape:
@@ -44,6 +46,11 @@ def _solve_shape(diagonals: Tensor, rhs: Tensor, partial_pivoting: bool, perturb
 def _solve_one(bands: Array, rhs: Array) -> Any:
     if len(rhs) == 1:
         return rhs / bands[1] if bands[1, 0] else np.nan
+    if rhs.size >= _MANY and rhs.dtype.kind == "f" and min(rhs.shape) >= 8:  # LAPACK goes down columns
+        *factors, pivots, singular = matrices.lapack("gttrf", rhs.dtype)(
+            bands[2, 1:], bands[1], bands[0, :-1]
+        )
+        return np.nan if singular else machine_code.loops("tridiagonal").solve(factors, pivots, rhs)
     *_, solution, singular = matrices.lapack("gtsv", rhs.dtype)(bands[2, 1:], bands[1], bands[0, :-1], rhs)
     return np.nan if singular else solution
 

@@ -13,7 +13,18 @@ from headrace.core.op import Op
 from headrace.core.shape import Shape
 from headrace.core.static import static_value, value_as_shape
 from headrace.core.tensor import Array, Tensor
-from headrace.ops import casts, comparison, creation, gather, joining, reductions, scans, scatter, shapes
+from headrace.ops import (
+    casts,
+    comparison,
+    creation,
+    gather,
+    joining,
+    machine_code,
+    reductions,
+    scans,
+    scatter,
+    shapes,
+)
 from headrace.ops.sparse.tensor import SparseTensor
 
 EditDistance = Op(
@@ -35,31 +46,23 @@ def _edit_distance_shape(*parts: Tensor, normalize: bool) -> Shape:
     return tuple(map(max, first[:-1], second[:-1]))
 
 
-def _rows(indices: Array, values: Array, shape: Array) -> tuple[Array, Array]:
-    """The sequences as the padded rows of a matrix, and their lengths."""
+def _sequences(indices: Array, labels: Array, shape: Array) -> tuple[Array, Array]:
+    """The sequences end to end, and their lengths."""
     owners = np.ravel_multi_index(tuple(indices[:, :-1].T), shape)
-    order = np.argsort(owners, kind="stable")
-    owners, lengths = owners[order], np.bincount(owners, minlength=shape.prod())
-    rows = np.zeros((len(lengths), lengths.max(initial=0)), values.dtype)
-    rows[owners, np.arange(len(owners)) - (lengths.cumsum() - lengths)[owners]] = values[order]
-    return rows, lengths
+    if labels.shape != owners.shape:
+        raise Invalid(f"there are {len(owners)} indices, but the values have shape {labels.shape}.")
+    return labels[np.argsort(owners, kind="stable")], np.bincount(owners, minlength=shape.prod())
 
 
 @EditDistance.kernel
 def _edit_distance_kernel(*parts: Array, normalize: bool) -> Array:
-    """Fills Levenshtein's table for all pairs at once, a label of the hypotheses at a time."""
-    shape = np.maximum(parts[2], parts[5])[:-1]
-    hypotheses, lengths = _rows(parts[0], parts[1], shape)
-    truths, true_lengths = _rows(parts[3], parts[4], shape)
-    # Each cost is kept less its column's number, so that any run of insertions is a running minimum.
-    costs = np.zeros((len(truths), truths.shape[1] + 1), np.int32)
-    distances = true_lengths.astype(np.float64)
-    for read, labels in enumerate(hypotheses.T, 1):
-        np.minimum(costs[:, 1:] + 1, costs[:, :-1] - (labels[:, None] == truths), out=costs[:, 1:])
-        costs[:, 0] = read
-        np.minimum.accumulate(costs, axis=1, out=costs)
-        (ending,) = np.nonzero(lengths == read)
-        distances[ending] += costs[ending, true_lengths[ending]]
+    shape, said, true = np.maximum(parts[2], parts[5])[:-1], parts[1], parts[4]
+    if said.dtype.kind not in "biu":  # number the distinct labels
+        numbers = np.unique(np.concatenate([said, true]), return_inverse=True, equal_nan=False)[1]
+        said, true = np.split(numbers, [len(said)])
+    hypotheses, (truths, true_lengths) = _sequences(parts[0], said, shape), _sequences(parts[3], true, shape)
+    distances = machine_code.loops("sequences").edit_distances(*hypotheses, truths, true_lengths)
+    distances = distances.astype(np.float64)
     if normalize:
         np.divide(distances, true_lengths, out=distances, where=distances != 0)
     return distances.reshape(shape)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from headrace.core import dtypes
 from headrace.core.convert import convert_to_tensor
 from headrace.core.errors import Invalid
@@ -13,7 +11,7 @@ from headrace.core.op import Call, Op
 from headrace.core.shape import Shape
 from headrace.core.static import normalize_axis, require_rank
 from headrace.core.tensor import Array, Tensor
-from headrace.ops import casts, creation, gather, segments, shapes, sorting
+from headrace.ops import casts, creation, gather, machine_code, segments, shapes, sorting
 
 
 class ApproxTopK(NamedTuple):
@@ -101,19 +99,7 @@ def _isotonic_shapes(input: Tensor, output_dtype: Any) -> list[Shape]:
 @IsotonicRegression.kernel
 def _isotonic_kernel(input: Array, output_dtype: Any) -> list[Array]:
     """Pools each run that rises into its mean."""
-    fitted, blocks = np.empty(input.shape), np.empty(input.shape, np.int32)
-    for row in np.ndindex(input.shape[:-1]):
-        means: list[float] = []
-        counts: list[int] = []
-        for mean in input[row].astype(np.float64).tolist():
-            count = 1
-            while means and means[-1] < mean:
-                mean = (means.pop() * counts[-1] + mean * count) / (counts[-1] + count)
-                count += counts.pop()
-            means.append(mean)
-            counts.append(count)
-        fitted[row], blocks[row] = np.repeat(means, counts), np.repeat(np.arange(len(counts)), counts)
-    return [fitted, blocks]
+    return machine_code.loops("sequences").decreasing_fit(input)
 
 
 @IsotonicRegression.gradient

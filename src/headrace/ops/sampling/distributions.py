@@ -20,6 +20,7 @@ from headrace.ops import (
     casts,
     comparison,
     creation,
+    machine_code,
     random,
     random_bits,
     random_seeds,
@@ -29,7 +30,6 @@ from headrace.ops import (
     special,
     unary,
 )
-from headrace.ops.sampling import rejection
 
 FLOATS = frozenset({float16, float32, float64})
 _NUMBERS = FLOATS | INDEX
@@ -110,17 +110,13 @@ def _shape_then_parameters(shape: Tensor, parameter: Tensor, **attrs: Any) -> Sh
     return None if wanted is None or parameter._shape is None else (*wanted, *parameter._shape)
 
 
-def _draw(
-    sampler: Callable[..., Array], shape: list[int], key: Array, counter: Array, *given: Array
-) -> Array:
-    """Samples of `shape`. In the stream, all those for one element of the parameters are together."""
+def _draw(sampler: str, shape: list[int], key: Array, counter: Array, *given: Array) -> Array:
+    """Samples of `shape`, which ends with that of the parameters."""
     count, parameters = random_stateless.sample_count(shape), np.broadcast_arrays(*given)
     if not count:
         return np.empty(shape)
-    each = count // parameters[0].size
-    numbers = np.arange(count).reshape(-1, each).T.reshape(-1)
-    flat = [np.tile(parameter.reshape(-1), each) for parameter in parameters]
-    return sampler(rejection.Stretches(key, counter, numbers), *flat).reshape(shape)
+    draw = getattr(machine_code.loops("rejection"), sampler)
+    return draw(key, counter, count // parameters[0].size, *parameters).reshape(shape)
 
 
 def _advance(op: Op, seeds: dict[str, Any], shape: list[int], *typed: Any) -> tuple[Array, Array]:
@@ -145,7 +141,7 @@ def _as_counts(samples: Array, dtype: DType) -> Array:
 @RandomGamma.kernel
 def _gamma_kernel(shape: Array, alpha: Array, **seeds: Any) -> Array:
     sizes = [*shape.tolist(), *alpha.shape]
-    return _draw(rejection.gamma, sizes, *_advance(RandomGamma, seeds, sizes, shape, alpha), alpha)
+    return _draw("gamma", sizes, *_advance(RandomGamma, seeds, sizes, shape, alpha), alpha)
 
 
 @StatelessGamma.shape
@@ -155,7 +151,7 @@ def _stateless_gamma_shape(shape: Tensor, key: Tensor, counter: Tensor, alg: Ten
 
 
 StatelessGamma.kernel(
-    lambda shape, key, counter, alg, alpha: _draw(rejection.gamma, shape.tolist(), key, counter, alpha)
+    lambda shape, key, counter, alg, alpha: _draw("gamma", shape.tolist(), key, counter, alpha)
 )
 
 
@@ -176,7 +172,7 @@ def _gamma_gradient(call: Call, grad: Tensor) -> list[Tensor | None]:
 
 
 def _poisson(shape: list[int], key: Array, counter: Array, rate: Array, dtype: DType) -> Array:
-    return _as_counts(_draw(rejection.poisson, shape, key, counter, rate), dtype)
+    return _as_counts(_draw("poisson", shape, key, counter, rate), dtype)
 
 
 @RandomPoisson.kernel
@@ -194,7 +190,7 @@ StatelessBinomial.shape(seeded_shape)
 
 @StatelessBinomial.kernel
 def _binomial_kernel(shape: Array, seed: Array, counts: Array, probs: Array, dtype: DType) -> Array:
-    return _as_counts(_draw(rejection.binomial, shape.tolist(), *scrambled(seed), counts, probs), dtype)
+    return _as_counts(_draw("binomial", shape.tolist(), *scrambled(seed), counts, probs), dtype)
 
 
 @StatefulBinomial.shape
@@ -212,7 +208,7 @@ def _stateful_binomial_kernel(
     sizes, batch = shape.tolist(), np.broadcast(*given).size
     reserved = 50 * (math.prod(sizes) + 3 * batch)  # what TensorFlow sets aside
     state = random_bits.take_blocks(resource.item(), reserved * random_bits.BLOCKS_PER_SAMPLE)
-    return _as_counts(_draw(rejection.binomial, sizes, state[2:], state[:2], *given), dtype)
+    return _as_counts(_draw("binomial", sizes, state[2:], state[:2], *given), dtype)
 
 
 def _gamma(

@@ -95,6 +95,8 @@ def _real_transform(kind: str, rank: int) -> Op:
         if len(lengths) != rank:
             raise Invalid(f"`fft_length` must hold {rank} lengths, not {len(lengths)}.")
         extents.check_sizes(lengths, "fft_length")
+        if kind == "rfft" and any(n == 0 and size for n, size in zip(lengths, (x._shape or ())[-rank:])):
+            raise Invalid(f"`fft_length` {list(lengths)} would drop the whole signal. Use positive lengths.")
         sizes = _spectrum_sizes(lengths) if kind == "rfft" else lengths
         return None if x._shape is None else (*x._shape[:-rank], *sizes)
 

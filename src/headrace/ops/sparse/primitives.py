@@ -18,6 +18,8 @@ from headrace.ops import casts, extents, gather, joining, reductions, scans, seg
 from headrace.ops.elementwise import widened
 from headrace.ops.ragged.partition import count_up, require
 
+_FEW_TERMS = 2048  # products that NumPy sums sooner than SciPy builds a matrix
+
 DISORDER = "The indices of a SparseTensor are out of order or repeated. Sort them with tf.sparse.reorder."
 
 
@@ -195,10 +197,19 @@ def _product_shape(
 def _product_kernel(
     indices: Array, values: Array, shape: Array, b: Array, adjoint_a: bool, adjoint_b: bool
 ) -> Array:
+    b = widened(np.conj(b.T) if adjoint_b else b)
+    if len(values) * b.shape[1] <= _FEW_TERMS and indices.shape == (*values.shape, 2):
+        np.ravel_multi_index(tuple(indices.T), shape)  # which refuses an index outside the shape
+        outer, inner = (1, 0) if adjoint_a else (0, 1)
+        terms = (values.conj() if adjoint_a else values)[:, None] * b.take(indices[:, inner], 0)
+        product = np.zeros((shape[outer], b.shape[1]), b.dtype)
+        np.add.at(product, indices[:, outer], terms)
+        return product
+
     from scipy import sparse
 
     a = sparse.coo_array((widened(values), tuple(indices.T)), tuple(shape))
-    return (a.T.conj() if adjoint_a else a) @ widened(np.conj(b.T) if adjoint_b else b)
+    return (a.T.conj() if adjoint_a else a) @ b
 
 
 @SparseTensorDenseMatMul.composite

@@ -1,4 +1,4 @@
-"""Turns the parsers that are written with the compiler's builder into functions that Python can call."""
+"""Turns the loops that are written with the compiler's builder into functions that Python can call."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from headrace.compiler.cpu.builder import I64, Code, Val
+from headrace.compiler.cpu.builder import I64, POINTER, Code, Type, Val
+from headrace.ops import random_bits
 
 GIVE_UP = -1  # what a parser returns on data that it leaves to Python
 FEWEST_RECORDS = 8  # below this, a call of machine code costs more than it saves
@@ -36,10 +37,30 @@ def function(emit: Callable[[Code], None], name: str, parameter_count: int) -> A
         emit(code)
         return point.Launch(0, 0)
 
-    sources = Path(inspect.getfile(emit)).read_bytes() + Path(__file__).read_bytes()
+    files = inspect.getfile(inspect.unwrap(emit)), __file__, random_bits.__file__
+    sources = b"".join(Path(file).read_bytes() for file in files)
     library = jit.load((name, hashlib.sha256(sources).hexdigest()), target.current_target(), write, [name])
     loaded: Any = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * parameter_count)(
         library.addresses[name]
     )
     loaded.library = library  # which keeps the code mapped
     return loaded
+
+
+def run(emit: Callable[..., None], *arguments: Any) -> None:
+    """Run the loop that `emit` writes. It is given a pointer for each contiguous array, and each integer."""
+    kinds = tuple(I64 if isinstance(each, int) else POINTER for each in arguments)
+    _loop(emit, kinds)(*(each if isinstance(each, int) else each.ctypes.data for each in arguments))
+
+
+@functools.cache
+def _loop(emit: Callable[..., None], kinds: tuple[Type, ...]) -> Any:
+    name = emit.__name__
+
+    @functools.wraps(emit)
+    def whole(code: Code) -> None:
+        with code.function(name, I64, *kinds) as parameters:
+            emit(code, *parameters)
+            code.give(code.constant(I64, 0))
+
+    return function(whole, name, len(kinds))
