@@ -256,3 +256,32 @@ def test_a_frozen_function_has_no_variables():
     assert frozen.function_def.signature.input_arg[0].name == "tokens"
     with pytest.raises(ValueError, match="changes a variable"):
         convert_variables_to_constants_v2(tf.function(lambda: scale.assign(1.0)).get_concrete_function())
+
+
+def test_an_unknown_resource_fails_only_what_uses_it(tmp_path):
+    model = scaler(1)
+    model.table = tf.lookup.experimental.MutableHashTable(tf.string, tf.int32, 0)
+    model.get = tf.function(model.table.lookup, [TEXT])
+    tf.saved_model.save(model, tmp_path)
+    edit(tmp_path, lambda meta: setattr(nodes(meta, "MutableHashTableV2")[0], "op", "Millpond"))
+    loaded = tf.saved_model.load(tmp_path)
+    assert loaded.f([0.0]) == 1
+    with pytest.raises(tf.errors.UnimplementedError, match="Millpond"):
+        loaded.get("weir")
+
+
+def test_a_signature_takes_another_batch_size(tmp_path):
+    signature = tf.function(lambda x: tf.reduce_sum(x, 1), [tf.TensorSpec([4, 2])])
+    served = reloaded(tf.Module(), tmp_path, signatures=signature).signatures["serving_default"]
+    assert served(tf.ones([3, 2]))["output_0"].numpy().tolist() == [2, 2, 2]
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"\(4, 2\)"):
+        served(tf.ones([4, 3]))
+
+
+def test_function_aliases(tmp_path):
+    model = scaler(2)
+    tf.saved_model.save(
+        model, tmp_path, options=tf.saved_model.SaveOptions(function_aliases={"main": model.f})
+    )
+    options = tf.saved_model.LoadOptions(experimental_load_function_aliases=True)
+    assert tf.saved_model.load(tmp_path, options=options).function_aliases["main"]([0.0]) == 2

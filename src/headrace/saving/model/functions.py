@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
 
-from headrace.core import dtypes, nest
+from headrace.core import dtypes, errors, nest
 from headrace.core.context import context, init_scope
 from headrace.core.shape import compatible, merge, refines
 from headrace.core.spec import TensorSpec
@@ -75,7 +76,7 @@ class LoadedTrace(ConcreteFunction):
         self.name, self.trace_reason = name.encode(), "it was loaded"
         self._library, self._saved, self._captures = library, saved, captures
         self._declared = Parameters.of(label, _with_signature(lambda: None, label, signature))
-        self._accepted = set()
+        self._signature, self._accepted = signature, set()
 
     @functools.cached_property
     def structured_input_signature(self) -> Any:  # type: ignore[override]
@@ -112,6 +113,36 @@ class LoadedTrace(ConcreteFunction):
     @functools.cached_property
     def _pack(self) -> Any:  # type: ignore[override]
         return packer(self.graph.structured_outputs)
+
+    @functools.cached_property
+    def _for_any_batch(self) -> LoadedTrace:
+        def loosened(spec: Any) -> Any:
+            has_batch = isinstance(spec, TensorSpec) and spec.shape.rank
+            return TensorSpec([None, *spec.shape[1:]], spec.dtype, spec.name) if has_batch else spec
+
+        saved = copy.deepcopy(self._saved)
+        for field in (saved.canonicalized_input_signature, saved.output_signature):
+            field.CopyFrom(structures.encode(nest.map_structure(loosened, structures.decode(field))))
+        name, label = self.name.decode(), self._declared.name
+        return LoadedTrace(self._library, name, saved, self._captures, label, self._signature)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Run the graph. As in TensorFlow, a batch may differ from that which the signature states."""
+        trace = self
+        try:
+            tensors = self._tensors(args, kwargs)
+        except (TypeError, errors.InvalidArgumentError) as misfit:
+            try:
+                tensors = (trace := self._for_any_batch)._tensors(args, kwargs)
+            except (TypeError, errors.InvalidArgumentError):
+                raise misfit from None
+        return trace._call_flat(tensors)
+
+    def _tensors(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+        try:
+            return self._match(args, kwargs)
+        except TypeError as error:
+            return self._match_flat(args, kwargs, error)
 
     def _body(self, *args: Any, **kwargs: Any) -> Any:
         graph, library = context.graph, self._library
@@ -194,7 +225,7 @@ class LoadedFunction(Function):
     def _no_match(self, given: dict[str, Any], traces: list[LoadedTrace]) -> str:
         if not self.concrete_functions:
             return (
-                f"{self.__name__}() was saved without any trace, so it cannot be called. Before saving, call "
+                f"{self.__name__}() has zero restored functions: it was never traced. Before saving, call "
                 "it once or give it an `input_signature`."
             )
 

@@ -73,7 +73,7 @@ class _Loader:
     """Makes the objects. Loaded functions keep it, and so the variables that they use, alive."""
 
     def __init__(self, meta: Any, root: str, options: LoadOptions) -> None:
-        self.meta, self.folder = meta, root
+        self.meta, self.folder, self.options = meta, root, options
         self.nodes = list(meta.object_graph_def.nodes)
         self.library = Library(meta.graph_def.library, Sandbox(root))
         self.library.handlers |= dict.fromkeys(resources.TABLES, resources.new_table)
@@ -100,16 +100,28 @@ class _Loader:
                 _attach(value, child.local_name, self.objects[child.node_id])
         restored = {n: value for n, value in enumerate(self.objects) if isinstance(value, RestoredResource)}
         for resource in restored.values():
-            resource._resource_handle = resources.run_once(resource._create_resource)
+            resource._resource_handle = resource._set_up("_create_resource")
         for number, resource in restored.items():
-            resources.run_once(resource._initialize)
+            resource._set_up("_initialize")
             if isinstance(resource, resources.RestoredTable) and (entries := self.stored.table(number)):
                 resource._restore_from_tensors(entries)
         root, info = self.objects[0], self.meta.meta_info_def
         vars(root).update(
             tensorflow_version=info.tensorflow_version, tensorflow_git_version=info.tensorflow_git_version
         )
+        if self.options.experimental_load_function_aliases:
+            vars(root)["function_aliases"] = self._aliases()
         return root
+
+    def _aliases(self) -> dict[str, Any]:
+        """By each alias, the function whose traces have it."""
+        aliases, found = self.meta.meta_info_def.function_aliases, {}
+        # A function's traces may be objects too, and come after it.
+        for value in reversed(self.objects):
+            for trace in value.concrete_functions if isinstance(value, LoadedFunction) else [value]:
+                if isinstance(trace, LoadedTrace) and trace.name.decode() in aliases:
+                    found[aliases[trace.name.decode()]] = value
+        return found
 
     def _make(self, number: int, node: Any) -> Any:
         match node.WhichOneof("kind"):

@@ -51,6 +51,3 @@ class LoadOptions:
     experimental_skip_checkpoint: bool = False
     experimental_variable_policy: Any = None
     experimental_load_function_aliases: bool = False
-
-    def __post_init__(self) -> None:
-        _refuse(self, "experimental_load_function_aliases")

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace.core import errors
 from headrace.core.convert import convert_to_tensor
 from headrace.core.op import OPS
 from headrace.core.resources import TrackableResource
@@ -31,14 +32,26 @@ def new_table(library: Library, node: Any, inputs: list[Tensor], name: str | Non
     return op.apply([], attrs, name)
 
 
-def run_once(method: Any) -> Any:
-    """The result of a loaded function without arguments, for which compiling would not pay."""
-    trace = method.get_concrete_function()
-    return trace._pack(trace.graph.replay(trace.captured_inputs))
-
-
 class RestoredResource(TrackableResource):
     """A resource from a file. Its `_create_resource` and `_initialize` are loaded functions."""
+
+    _lack: errors.UnimplementedError | None = None
+
+    def _set_up(self, method: str) -> Any:
+        """Interpret one of the two, as compiling would not pay. If it needs an unknown op, uses will fail."""
+        try:
+            trace = vars(self)[method].get_concrete_function()
+            return trace._pack(trace.graph.replay(trace.captured_inputs))
+        except errors.UnimplementedError as error:
+            self._lack = self._lack or error
+            return None
+
+    @property
+    def resource_handle(self) -> Tensor:
+        """The handle."""
+        if self._lack is not None:
+            raise self._lack
+        return super().resource_handle
 
 
 class RestoredTable(RestoredResource):

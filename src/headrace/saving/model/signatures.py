@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -58,8 +59,10 @@ def _as_concrete(function: Any) -> ConcreteFunction | None:
 
 def default_for(children: dict[str, Any], root: Any) -> Any:
     """What to serve if the user did not say: the object's own choice, or its only fitting function."""
-    if (chosen := getattr(root, "_default_save_signature", None)) is not None:
-        return chosen
+    # Keras makes this on demand, and fails to for a model that does not take exactly one argument.
+    with contextlib.suppress(TypeError, ValueError):
+        if (chosen := getattr(root, "_default_save_signature", None)) is not None:
+            return chosen
     if isinstance(loaded := getattr(root, "signatures", None), Mapping):
         return dict(loaded)
     candidates = [each for each in map(_as_concrete, children.values()) if each is not None]
