@@ -169,3 +169,13 @@ def test_a_result_lives_as_long_as_any_view_of_it():
     assert [row.numpy().max() for row in rows] == [0, 1, 2, 3]
     addresses = {fill(tf.constant(9.0))._storage.ctypes.data for _ in range(5)}
     assert len(addresses) == 1
+
+
+def test_a_cotangent_of_the_wrong_size_is_never_read_past_its_end():
+    function, x = tf.function(lambda x: tf.tanh(x) * x), tf.ones([5000])
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(x)
+        y = function(x)
+    tape.gradient(y, x, output_gradients=tf.ones([5000]))
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        tape.gradient(y, x, output_gradients=tf.ones([7]))

@@ -21,7 +21,7 @@ _MOST_PLANS = 64  # for one graph; the least recently made goes first
 _FEW_OPS, _FEW_ELEMENTS = 3, 4096
 
 Run = Callable[[Sequence[Tensor]], list[Tensor]]
-_shape_of = operator.attrgetter("_storage.shape")
+_type_of = operator.attrgetter("_storage.shape", "dtype")
 
 
 class Executable:
@@ -31,7 +31,10 @@ class Executable:
         self.graph, self._nodes = graph, graph.live_nodes()
         self._policy, self._disabled = compile_policy(), disabled_passes()
         inputs = graph.inputs
-        self._varying = [position for position, tensor in enumerate(inputs) if not is_static(tensor._shape)]
+        # Native code trusts its arguments' sizes, so plans go by what arrives, not by what was declared.
+        self._varying = [
+            at for at, tensor in enumerate(graph.parameters) if tensor.dtype is not dtypes.resource
+        ]
         self._handles = [
             position for position, tensor in enumerate(inputs) if tensor.dtype is dtypes.resource
         ]
@@ -39,9 +42,7 @@ class Executable:
         self._runs: dict[Hashable, Run] = {}
 
     def __call__(self, arguments: Sequence[Tensor]) -> list[Tensor]:
-        key: Any = (
-            tuple([_shape_of(arguments[position]) for position in self._varying]) if self._varying else None
-        )
+        key: Any = tuple([_type_of(arguments[position]) for position in self._varying])
         if self._passes_handles:
             key = key, self._aliases(arguments)
         run = self._runs.get(key)
@@ -75,9 +76,7 @@ class Executable:
         nodes = [node for node in self._nodes if node.op is not Const]
         if len(nodes) > _FEW_OPS or any(node.subgraphs for node in nodes):
             return False
-        shapes = [_shape_of(tensor) for tensor in arguments] + [
-            t._shape for node in nodes for t in node.outputs
-        ]
+        shapes = [tensor._shape for tensor in arguments] + [t._shape for node in nodes for t in node.outputs]
         return all(math.prod(shape) <= _FEW_ELEMENTS for shape in shapes if is_static(shape))
 
     def compile(self, arguments: Sequence[Tensor]) -> Runner:

@@ -134,8 +134,9 @@ class Runner:
         cells: list[Cell],
         boxes: Boxes,
     ) -> None:
-        bound = (*arrays, *self._bind(cells)) if cells else tuple(arrays)
-        versions = list(map(_version_of, cells[: self.read_only])) if self.start else None
+        with storage.lock:
+            bound = (*arrays, *self._bind(cells)) if cells else tuple(arrays)
+            versions = list(map(_version_of, cells[: self.read_only])) if self.start else None
         position, space.versions = self.start if versions == space.versions else 0, None
         sharing, began = self.sharing, perf_counter_ns()
         while True:
