@@ -8,7 +8,11 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 _KERAS = "keras._tf_keras.keras"
-_TARGETS = (("tensorflow.keras", _KERAS), ("tensorflow", "headrace.tf"))
+_TARGETS = (
+    ("tensorflow.keras", _KERAS),
+    ("tensorflow.compat.v2", "headrace.tf"),
+    ("tensorflow", "headrace.tf"),
+)
 
 
 def _target(name: str) -> str | None:

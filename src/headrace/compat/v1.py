@@ -1,4 +1,4 @@
-"""The TensorFlow 1 functions that Keras calls, where they differ from their successors."""
+"""TensorFlow 1's functions, where they do something other than their successors."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ from headrace.core import dtypes
 from headrace.core.context import context
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import as_dtype
+from headrace.core.indexed_slices import IndexedSlices
 from headrace.core.shape import Dimension, as_dims, is_static
 from headrace.core.static import require_rank
 from headrace.core.tensor import Tensor
-from headrace.ops import control_flow, joining, random, shapes, sorting
+from headrace.ops import casts, control_flow, host, joining, shapes, sorting
 from headrace.ops import gather as gathering
 from headrace.ops.sparse import structure
 from headrace.ops.sparse.tensor import SparseTensor
@@ -23,7 +24,8 @@ def placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> Tenso
     """A tensor of the current graph that has a dtype and a shape, but no value."""
     if context.graph is None:
         raise RuntimeError(
-            "A placeholder can only be made inside a graph. Pass the value to a tf.function instead."
+            "A placeholder can only be made inside a graph. Use `with tf.Graph().as_default():`, call "
+            "tf.compat.v1.disable_eager_execution() first, or pass the value to a tf.function."
         )
     return context.graph.placeholder(as_dtype(dtype), as_dims(shape), name)
 
@@ -41,10 +43,11 @@ def sparse_placeholder(dtype: Any, shape: Any = None, name: str | None = None) -
     return result
 
 
-def reset_default_graph() -> None:
-    """Forgets the graph that ops go to outside functions. Here there is none: such ops run at once."""
-    if context.graph is not None:
-        raise AssertionError("The default graph cannot be reset while a graph is being built.")
+def placeholder_with_default(input: Any, shape: Any, name: str | None = None) -> Tensor:
+    """A tensor that is `input` unless it is fed."""
+    from headrace.ops.legacy.others import PlaceholderWithDefault
+
+    return PlaceholderWithDefault(input, shape=as_dims(shape), name=name)
 
 
 def dimension_value(dimension: Any) -> int | None:
@@ -56,17 +59,17 @@ def assign(
     ref: Any, value: Any, validate_shape: Any = None, use_locking: Any = None, name: str | None = None
 ) -> Any:
     """`ref.assign(value)`."""
-    return ref.assign(value)
+    return ref.assign(value, name=name)
 
 
 def assign_add(ref: Any, value: Any, use_locking: Any = None, name: str | None = None) -> Any:
     """`ref.assign_add(value)`."""
-    return ref.assign_add(value)
+    return ref.assign_add(value, name=name)
 
 
 def assign_sub(ref: Any, value: Any, use_locking: Any = None, name: str | None = None) -> Any:
     """`ref.assign_sub(value)`."""
-    return ref.assign_sub(value)
+    return ref.assign_sub(value, name=name)
 
 
 def boolean_mask(tensor: Any, mask: Any, name: str | None = "boolean_mask", axis: Any = None) -> Any:
@@ -179,25 +182,55 @@ def sparse_concat(
     return structure.concat(axis, sp_inputs, bool(expand_nonconcat_dim or expand_nonconcat_dims), name)
 
 
-class RandomNormal:
-    """An initializer that draws anew on each call, even if it has a seed."""
-
-    def __init__(
-        self, mean: Any = 0.0, stddev: Any = 1.0, seed: Any = None, dtype: Any = dtypes.float32
-    ) -> None:
-        self.mean, self.stddev, self.seed, self.dtype = mean, stddev, seed, as_dtype(dtype)
-
-    def __call__(self, shape: Any, dtype: Any = None) -> Tensor:
-        return random.normal(shape, self.mean, self.stddev, dtype or self.dtype, self.seed)
+def scatter_update(ref: Any, indices: Any, updates: Any, use_locking: bool = True, name: Any = None) -> Any:
+    """Replace the rows of a variable at `indices`."""
+    return ref.scatter_update(_rows(ref, indices, updates), name=name)
 
 
-class RandomUniform:
-    """An initializer that draws anew on each call, even if it has a seed."""
+def scatter_add(ref: Any, indices: Any, updates: Any, use_locking: bool = False, name: Any = None) -> Any:
+    """Add to the rows of a variable at `indices`."""
+    return ref.scatter_add(_rows(ref, indices, updates), name=name)
 
-    def __init__(
-        self, minval: Any = 0.0, maxval: Any = None, seed: Any = None, dtype: Any = dtypes.float32
-    ) -> None:
-        self.minval, self.maxval, self.seed, self.dtype = minval, maxval, seed, as_dtype(dtype)
 
-    def __call__(self, shape: Any, dtype: Any = None) -> Tensor:
-        return random.uniform(shape, self.minval, self.maxval, dtype or self.dtype, self.seed)
+def scatter_sub(ref: Any, indices: Any, updates: Any, use_locking: bool = False, name: Any = None) -> Any:
+    """Subtract from the rows of a variable at `indices`."""
+    return ref.scatter_sub(_rows(ref, indices, updates), name=name)
+
+
+def _rows(variable: Any, indices: Any, updates: Any) -> IndexedSlices:
+    return IndexedSlices(convert_to_tensor(updates, variable.dtype), convert_to_tensor(indices))
+
+
+def to_float(x: Any, name: str = "ToFloat") -> Tensor:
+    """`x` as float32."""
+    return casts.cast(x, dtypes.float32, name)
+
+
+def to_int32(x: Any, name: str = "ToInt32") -> Tensor:
+    """`x` as int32."""
+    return casts.cast(x, dtypes.int32, name)
+
+
+def to_int64(x: Any, name: str = "ToInt64") -> Tensor:
+    """`x` as int64."""
+    return casts.cast(x, dtypes.int64, name)
+
+
+def py_func(func: Any, inp: Any, Tout: Any, stateful: bool = True, name: str | None = None) -> Any:
+    """`tf.numpy_function`."""
+    return host.numpy_function(func, inp, Tout, stateful, name)
+
+
+def enable_resource_variables() -> None:
+    """Nothing to do: all variables are resource variables."""
+
+
+def enable_v2_tensorshape() -> None:
+    """Nothing to do: a shape's entries are always ints or None."""
+
+
+def tf_record_iterator(path: Any, options: Any = None) -> Any:
+    """The records of a TFRecord file. `options` is a `TFRecordOptions` or the name of a compression."""
+    from headrace.wire import files, records
+
+    return records.read(path, files.check_compression(getattr(options, "compression_type", options)))

@@ -6,7 +6,8 @@ from typing import Any
 
 from headrace.core.tensor import Tensor
 from headrace.ops import convolution as convolutions
-from headrace.ops import ctc, pooling
+from headrace.ops import ctc, embedding, losses, pooling, shapes
+from headrace.ops import dropout as dropping
 
 
 def _either(**spellings: Any) -> Any:
@@ -104,3 +105,40 @@ def ctc_beam_search_decoder(
 ) -> tuple[list[Any], Tensor]:
     """`tf.nn.ctc_beam_search_decoder`, which can also merge the repeated labels of each result."""
     return ctc.decode_beams(inputs, sequence_length, beam_width, top_paths, merge_repeated)
+
+
+def dropout(
+    x: Any,
+    keep_prob: Any = None,
+    noise_shape: Any = None,
+    seed: Any = None,
+    name: str | None = None,
+    rate: Any = None,
+) -> Tensor:
+    """`tf.nn.dropout`, whose second argument is the share to keep."""
+    rate = _either(keep_prob=None if keep_prob is None else 1.0 - keep_prob, rate=rate)
+    if rate is None:
+        raise ValueError("dropout needs `keep_prob` or `rate`.")
+    return dropping.dropout(x, rate, noise_shape, seed, name)
+
+
+def embedding_lookup(
+    params: Any,
+    ids: Any,
+    partition_strategy: str = "mod",
+    name: str | None = None,
+    validate_indices: bool = True,
+    max_norm: Any = None,
+) -> Tensor:
+    """`tf.nn.embedding_lookup`. Several shards must be split as it splits them, which is "div"."""
+    if isinstance(params, list | tuple) and len(params) > 1 and partition_strategy != "div":
+        raise NotImplementedError('Sharded embeddings need partition_strategy="div". Or use one variable.')
+    return embedding.embedding_lookup(params, ids, max_norm, name)
+
+
+def softmax_cross_entropy_with_logits(
+    labels: Any = None, logits: Any = None, dim: int = -1, name: str | None = None, axis: Any = None
+) -> Tensor:
+    """`tf.nn.softmax_cross_entropy_with_logits`, with no gradient for `labels`."""
+    labels = shapes.stop_gradient(labels)
+    return losses.softmax_cross_entropy_with_logits(labels, logits, dim if axis is None else axis, name)

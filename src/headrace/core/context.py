@@ -64,7 +64,7 @@ def executing_eagerly() -> bool:
 
 def inside_function() -> bool:
     """Whether a function is being traced."""
-    return context.graph is not None
+    return context.graph is not None and not context.graph.is_program
 
 
 def init_scope() -> contextlib.AbstractContextManager[None]:

@@ -34,6 +34,9 @@ Const.kernel(lambda value, dtype: value)
 class Node:
     """One use of an op in a graph: TensorFlow's `Operation`."""
 
+    control_inputs: Sequence[Node] = ()  # only a `tf.Graph` has any: functions run in program order
+    node_def_proto: Any = None  # the `NodeDef` that it was imported from
+
     def __init__(self, graph: Graph, op: Op, inputs: list[Tensor], attrs: dict[str, Any], name: str) -> None:
         self.graph, self.op, self.inputs, self.attrs, self.name = graph, op, inputs, attrs, name
         self.outputs: list[Tensor] = []
@@ -41,7 +44,7 @@ class Node:
 
     @property
     def type(self) -> str:
-        return self.op.name
+        return self.op.name if self.node_def_proto is None else self.node_def_proto.op
 
     @property
     def effect(self) -> Effect:
@@ -58,6 +61,13 @@ class Node:
             raise ValueError(f"The operation {self.name!r} has no attribute {name!r}.")
         return self.attrs[name]
 
+    def values(self) -> tuple[Tensor, ...]:
+        return tuple(self.outputs)
+
+    def run(self, feed_dict: Any = None, session: Any = None) -> None:
+        """Run this op in `session`, or in the default one."""
+        self.graph.evaluate(self, feed_dict, session)
+
     def __repr__(self) -> str:
         return f"<tf.Operation '{self.name}' type={self.type}>"
 
@@ -68,6 +78,8 @@ class Graph:
     Nodes stand in program order, which is also the order of their side effects. A graph may use
     eager tensors and those of the graphs around it (`outer`); whoever calls it passes these too.
     """
+
+    is_program = False  # True for a `tf.Graph`, which sessions run a part of at a time
 
     def __init__(self, name: str = "graph", outer: Graph | None = None) -> None:
         self.name, self.outer = name, outer
@@ -92,6 +104,15 @@ class Graph:
 
     def get_operations(self) -> list[Node]:
         return list(self.nodes)
+
+    @property
+    def program(self) -> Any:
+        """The `tf.Graph` that this graph is, or is traced inside, or None."""
+        return self if self.is_program else self.outer and self.outer.program
+
+    def evaluate(self, fetch: Any, feed_dict: Any, session: Any) -> Any:
+        """What `Tensor.eval` and `Operation.run` do."""
+        raise ValueError(f"{fetch!r} is part of the function `{self.name}`. Call that to get values.")
 
     @contextlib.contextmanager
     def as_default(self) -> Iterator[Graph]:
@@ -133,7 +154,8 @@ class Graph:
                 around = around.outer
         if id(tensor) in self.captures:
             return self.captures[id(tensor)][1]
-        value = static_value(tensor) if tensor.dtype.is_numpy_compatible else None
+        is_fixed = tensor.dtype.is_numpy_compatible and not tensor.is_asset_path
+        value = static_value(tensor) if is_fixed else None
         if value is not None and value.size <= SMALL and tensor.dtype not in dtypes.INEXACT:
             return self.constant(value, tensor.dtype)  # no gradient can flow to it
         inside = self.placeholder(tensor.dtype, shape_or_handle(tensor), "captured")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
@@ -186,6 +187,21 @@ class SymbolicTensor(Tensor):
     def set_shape(self, shape: Any) -> None:
         super().set_shape(shape)
         self._shape = merge(self._shape, TensorShape(shape)._dims)
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        if not self.graph.is_program:
+            raise TypeError("A tensor is unhashable. Use tensor.ref() as the key.")
+        return id(self)
+
+    def __eq__(self, other: object) -> Any:
+        return self is other if self._compares_by_identity() else super().__eq__(other)
+
+    def __ne__(self, other: object) -> Any:
+        return self is not other if self._compares_by_identity() else super().__ne__(other)
+
+    def _compares_by_identity(self) -> bool:
+        """It does in a `tf.Graph`, as in TensorFlow 1, but not for the code of our own ops."""
+        return self.graph.is_program and not sys._getframe(2).f_globals["__name__"].startswith("headrace.")
 
     def eval(self, feed_dict: Any = None, session: Any = None) -> Any:
         """The value in `session`, or in the default one."""

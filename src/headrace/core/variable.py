@@ -85,7 +85,9 @@ def new_handle(array: Array, dtype: DType, shape: Shape, owner: Any = None) -> E
 
 def _default_creator(**kwargs: Any) -> Variable:
     # Creators pass each other keywords of their own, such as `colocate_with`.
-    return ResourceVariable(**{key: value for key, value in kwargs.items() if key in _CREATOR_DEFAULTS})
+    program = context.graph and context.graph.program
+    create = program.new_variable if program else ResourceVariable
+    return create(**{key: value for key, value in kwargs.items() if key in _CREATOR_DEFAULTS})
 
 
 class _ThroughCreators(type):
@@ -95,7 +97,7 @@ class _ThroughCreators(type):
         positional = dict(zip(_CREATOR_DEFAULTS, args))
         if len(positional) < len(args) or positional.keys() & kwargs.keys():
             raise TypeError(f"tf.Variable takes each of {', '.join(_CREATOR_DEFAULTS)} at most once.")
-        if not _creators.stack:
+        if not _creators.stack and context.graph is None:
             return ResourceVariable(*args, **kwargs)
         create: Callable[..., Any] = _default_creator
         for creator in _creators.stack:

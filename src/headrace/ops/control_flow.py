@@ -514,15 +514,18 @@ def no_op(name: str | None = None) -> Node | None:
 
 
 def group(*inputs: Any, **kwargs: Any) -> Node | None:
-    """An op that follows all `inputs`. Side effects always run in program order, so it does nothing."""
+    """An op that follows all `inputs`. In a function, side effects run in program order even without it."""
     name = kwargs.pop("name", "group_deps")
     if kwargs:
         raise ValueError(f"tf.group takes only the keyword `name`, not {', '.join(kwargs)}.")
-    return no_op(name)
+    with control_dependencies([] if context.graph is None else nest.flatten(inputs, expand_composites=True)):
+        return no_op(name)
 
 
 def control_dependencies(control_inputs: Any) -> contextlib.AbstractContextManager[None]:
-    """A block that follows `control_inputs`, as any block does. Eagerly, functions among them are called."""
+    """A block whose ops follow `control_inputs`. Eagerly, functions among them are called."""
+    if context.graph is not None and context.graph.is_program:
+        return context.graph.program.control_dependencies(control_inputs)
     for each in control_inputs or ():
         if context.graph is None and callable(each):
             each()
@@ -533,4 +536,5 @@ def tuple_(tensors: Any, control_inputs: Any = None, name: str | None = None) ->
     """`tensors` as a list, once they and `control_inputs` have been computed."""
     if context.graph is None:
         return list(tensors)
-    return [None if tensor is None else shapes.identity(tensor, name) for tensor in tensors]
+    with control_dependencies([*tensors, *(control_inputs or ())]):
+        return [None if tensor is None else shapes.identity(tensor, name) for tensor in tensors]

@@ -36,6 +36,10 @@ def __getattr__(name: str) -> _typing.Any:
         from headrace.tf._top import composites
 
         return globals().setdefault(name, getattr(composites, name))
+    if name in ("Graph", "import_graph_def"):
+        from headrace.tf._top import graphs
+
+        return globals().setdefault(name, getattr(graphs, name))
     if name == "OptionalSpec":
         from headrace.data.optional import OptionalSpec
 

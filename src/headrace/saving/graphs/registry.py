@@ -24,9 +24,9 @@ FAMILIES = [
     "headrace.saving.graphs.optionals",
     "headrace.ops.nn.fused_batch_norm",
     "headrace.ops.legacy",
+    "headrace.saving.graphs.file_ops",
     "headrace.ops",
     "headrace.text",
-    "headrace.saving.graphs.file_ops",
 ]
 
 

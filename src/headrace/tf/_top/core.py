@@ -34,7 +34,6 @@ from headrace.core.dtypes import (
     variant,
 )
 from headrace.core.dtypes import bool_ as bool
-from headrace.core.graph import Graph
 from headrace.core.graph import Node as Operation
 from headrace.core.module import Module
 from headrace.core.names import get_current_name_scope, name_scope

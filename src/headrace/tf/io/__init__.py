@@ -13,6 +13,7 @@ from headrace.ops.image.codecs import (
     encode_png,
     extract_jpeg_shape,
 )
+from headrace.saving.graph_files import write_graph
 from headrace.text.csv import decode_csv
 from headrace.text.encodings import (
     decode_base64,

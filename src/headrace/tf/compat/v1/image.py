@@ -10,67 +10,15 @@ from headrace.compat.v1_image import (
     resize_nearest_neighbor,
 )
 from headrace.compat.v1_image import resize as resize_images
-from headrace.tf._lazy import lazy_getattr as _lazy_getattr
-from headrace.tf.image import (
-    adjust_brightness,
-    adjust_contrast,
-    adjust_gamma,
-    adjust_hue,
-    adjust_jpeg_quality,
-    adjust_saturation,
-    central_crop,
-    combined_non_max_suppression,
-    convert_image_dtype,
-    crop_to_bounding_box,
-    decode_and_crop_jpeg,
-    decode_bmp,
-    decode_gif,
-    decode_image,
-    decode_jpeg,
-    decode_jxl,
-    decode_png,
-    decode_webp,
-    encode_jpeg,
-    encode_png,
-    extract_jpeg_shape,
-    extract_patches,
-    flip_left_right,
-    flip_up_down,
-    generate_bounding_box_proposals,
-    grayscale_to_rgb,
-    hsv_to_rgb,
-    image_gradients,
-    is_jpeg,
-    non_max_suppression,
-    non_max_suppression_overlaps,
-    non_max_suppression_padded,
-    non_max_suppression_with_scores,
-    pad_to_bounding_box,
-    per_image_standardization,
-    psnr,
-    random_brightness,
-    random_contrast,
-    random_crop,
-    random_flip_left_right,
-    random_flip_up_down,
-    random_hue,
-    random_jpeg_quality,
-    random_saturation,
-    resize_with_crop_or_pad,
-    rgb_to_grayscale,
-    rgb_to_hsv,
-    rgb_to_yiq,
-    rgb_to_yuv,
-    rot90,
-    sobel_edges,
-    ssim,
-    ssim_multiscale,
-    total_variation,
-    transpose,
-    yiq_to_rgb,
-    yuv_to_rgb,
-)
+from headrace.compat.v1_parameters import older as _older
+from headrace.tf import image as _image
+from headrace.tf.compat.v1._successors import successors as _successors
 from headrace.tf.image import resize_with_crop_or_pad as resize_image_with_crop_or_pad
 from headrace.tf.image import transpose as transpose_image
 
-__getattr__ = _lazy_getattr(__name__)
+crop_and_resize = _older(
+    _image.crop_and_resize,
+    "image boxes box_ind>box_indices crop_size method extrapolation_value name box_indices",
+)
+
+__getattr__ = _successors(__name__)

@@ -1,13 +1,49 @@
 """tf.compat.v1.nn."""
 
+from headrace.compat.v1 import in_top_k
 from headrace.compat.v1_nn import (
     avg_pool,
     conv2d_transpose,
     convolution,
     ctc_beam_search_decoder,
     ctc_loss,
+    dropout,
+    embedding_lookup,
     max_pool,
+    softmax_cross_entropy_with_logits,
 )
-from headrace.tf._lazy import lazy_getattr as _lazy_getattr
+from headrace.compat.v1_parameters import older as _older
+from headrace.tf import nn as _nn
+from headrace.tf.compat.v1._successors import successors as _successors
+from headrace.tf.nn import softmax_cross_entropy_with_logits as _cross_entropy
 
-__getattr__ = _lazy_getattr(__name__)
+conv1d = _older(
+    _nn.conv1d, "value>input filters stride padding use_cudnn_on_gpu> data_format name input dilations"
+)
+conv2d = _older(
+    _nn.conv2d, "input filter>filters strides padding use_cudnn_on_gpu> data_format dilations name filters"
+)
+conv3d = _older(_nn.conv3d, "input filter>filters strides padding data_format dilations name filters")
+conv3d_transpose = _older(
+    _nn.conv3d_transpose,
+    "value>input filter>filters output_shape strides padding data_format name input filters dilations",
+)
+crelu = _older(_nn.crelu, "features name axis")
+depth_to_space = _older(_nn.depth_to_space, "input block_size name data_format")
+depthwise_conv2d = _older(
+    _nn.depthwise_conv2d, "input filter strides padding rate>dilations name data_format dilations"
+)
+log_softmax = _older(_nn.log_softmax, "logits axis name dim>axis")
+moments = _older(_nn.moments, "x axes shift name keep_dims>keepdims keepdims")
+separable_conv2d = _older(
+    _nn.separable_conv2d,
+    "input depthwise_filter pointwise_filter strides padding rate>dilations name data_format dilations",
+)
+softmax = _older(_nn.softmax, "logits axis name dim>axis")
+softmax_cross_entropy_with_logits_v2 = _older(_cross_entropy, "labels logits axis name dim>axis")
+space_to_depth = _older(_nn.space_to_depth, "input block_size name data_format")
+weighted_cross_entropy_with_logits = _older(
+    _nn.weighted_cross_entropy_with_logits, "labels logits pos_weight name targets>labels"
+)
+
+__getattr__ = _successors(__name__)

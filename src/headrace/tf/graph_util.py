@@ -1,0 +1,6 @@
+"""tf.graph_util."""
+
+from headrace.session.importing import import_graph_def
+from headrace.tf._lazy import lazy_getattr as _lazy_getattr
+
+__getattr__ = _lazy_getattr(__name__)
