@@ -127,7 +127,7 @@ class Liveness:
     """Notes on each `if` and loop of a lowered body which names may be read later.
 
     `after` has those for when it ends normally, and `after_jump` those for when a jump leaves it. For a
-    loop, both include the names that its next round may read.
+    loop, both include the names that its next round may read. An `if` also has `after_flag`, for each jump.
     """
 
     def __init__(self, body: list[ast.stmt]) -> None:
@@ -161,10 +161,8 @@ class Liveness:
         return _before(node, after)
 
     def branch(self, node: Any, after: set[str]) -> set[str]:
-        node.after, node.after_jump = (
-            after,
-            self.on_exception.union(*map(self.at_target.__getitem__, node.flags)),
-        )
+        node.after_flag = {flag: self.on_exception | self.at_target[flag] for flag in node.flags}
+        node.after, node.after_jump = after, self.on_exception.union(*node.after_flag.values())
         if hasattr(node, "else_of"):
             node.else_of.after_break = after
             return self.block(node.body, after) | read(node.test)

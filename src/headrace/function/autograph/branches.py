@@ -63,9 +63,12 @@ def branch(
 def _outcome(state: State, before: list[Any]) -> list[Any]:
     """The state's values at the end of a branch, with those that nothing will read marked."""
     found = state.get_after(before)
-    flags = [value for slot, value in zip(state.slots, found) if slot.is_flag]
-    moot = state.moot_after_jump if any(flag is True for flag in flags) else ()
-    moot = state.moot_without_jump if all(flag is False for flag in flags) else moot
+    flags = {
+        slot.name: value for slot, value in zip(state.slots, found) if slot.is_flag and value is not False
+    }
+    moot = set() if flags else set(state.moot_without_jump)
+    if any(value is True for value in flags.values()):
+        moot = set.intersection(*(state.moot_after_jump.get(flag, set()) for flag in flags))
     for index, slot in enumerate(state.slots):
         if slot.name in moot or (slot.name == syntax.RESULT and found[index] is UNDEFINED):
             found[index] = _UNREAD

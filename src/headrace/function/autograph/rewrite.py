@@ -198,7 +198,7 @@ class _ControlFlow(_Calls):
         needed = names & (node.after | node.after_jump | lowered)
         optional = needed - lowered - self.escaping
         groups = [needed, names & self.escaping - needed, names - self.escaping - needed]
-        groups += [optional - node.after_jump, optional - node.after]
+        groups.append(optional - node.after)
         places = {ast.unparse(place): place for place in analysis.places(parts, names)}
         located = []
         for text, place in sorted(places.items()):
@@ -207,8 +207,12 @@ class _ControlFlow(_Calls):
             located.append(
                 tuple_of([ast.Constant(text), deferred(tuple_of([place.value, key])), ast.Constant(is_item)])
             )
+        by_flag = sorted(getattr(node, "after_flag", {}).items())
+        moot = tuple_of(
+            tuple_of(map(ast.Constant, [flag, *sorted(optional - live)])) for flag, live in by_flag
+        )
         listed = [tuple_of(map(ast.Constant, sorted(group))) for group in groups]
-        return names, tuple_of([*listed, tuple_of(located)])
+        return names, tuple_of([*listed, moot, tuple_of(located)])
 
     def function(
         self, name: str, names: set[str], body: list[ast.stmt], origin: Any, *parameters: str

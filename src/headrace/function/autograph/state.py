@@ -12,11 +12,11 @@ from headrace.function.autograph import syntax
 UNDEFINED: Any = object()  # the value of a slot that has none
 
 # As `rewrite` writes it: the names that are read later; those that only closures or other functions may
-# read; those that nothing reads; those that nothing reads once a jump is taken; those that nothing reads
-# unless one is; and for each attribute
-# or item (its text, () -> (owner, key), whether it is an item).
+# read; those that nothing reads; those that nothing reads unless a jump is taken; for each jump, its flag and
+# then those that nothing reads once it is taken; and for each attribute or item (its text,
+# () -> (owner, key), whether it is an item).
 Names = tuple[str, ...]
-Usage = tuple[Names, Names, Names, Names, Names, tuple[tuple[str, Callable[[], Any], bool], ...]]
+Usage = tuple[Names, Names, Names, Names, tuple[Names, ...], tuple[tuple[str, Callable[[], Any], bool], ...]]
 
 
 class Slot(NamedTuple):
@@ -63,7 +63,8 @@ class State:
     """The slots whose values pass through a graph's branch or loop, found from its body's closure."""
 
     def __init__(self, body: Any, usage: Usage) -> None:
-        needed, shared, unread, self.moot_after_jump, self.moot_without_jump, places = usage
+        needed, shared, unread, self.moot_without_jump, by_flag, places = usage
+        self.moot_after_jump = {flag: set(names) for flag, *names in by_flag}
         cells = dict(zip(body.__code__.co_freevars, body.__closure__ or ())) if any(usage) else {}
 
         def variable(name: str) -> Slot:

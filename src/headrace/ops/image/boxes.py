@@ -16,7 +16,7 @@ from headrace.ops import random_bits, random_seeds
 from headrace.ops.image import layout
 
 # Yellow, blue, red, lime, purple, olive, maroon, navy, aqua and fuchsia.
-_COLOURS = [
+_COLOURS: list[list[float]] = [
     [1, 1, 0],
     [0, 0, 1],
     [1, 0, 0],
@@ -181,7 +181,7 @@ def _sample(
 
 
 @SampleDistortedBoundingBoxV2.kernel
-def _sample_stateful(*inputs: Array, seed: int, seed2: int, _stream: Any, **limits: Any) -> list[Any]:
+def _sample_stateful(*inputs: Any, seed: int, seed2: int, _stream: Any, **limits: Any) -> list[Any]:
     stream = _stream or random_seeds.shared_stream(
         seed, seed2, SampleDistortedBoundingBoxV2.name, *limits.values()
     )
