@@ -128,13 +128,6 @@ def _complex_kernel(real: Array, imag: Array, Tout: DType) -> Array:
     return result
 
 
-Real.gradient(lambda call, grad: [complex(grad, 0.0)])
-Imag.gradient(lambda call, grad: [complex(0.0, grad)])
-Conj.gradient(lambda call, grad: [Conj(grad)])
-Angle.gradient(lambda call, grad: [complex(0.0, grad) / Conj(call.inputs[0])])
-Complex.gradient(lambda call, grad: arithmetic.both_cotangents(call, lambda: real(grad), lambda: imag(grad)))
-
-
 @ComplexAbs.gradient
 def _complex_abs_gradient(call: Call, grad: Tensor) -> Cotangents:
     return [arithmetic.DivNoNan(complex(grad, 0.0) * call.inputs[0], complex(call.outputs[0], 0.0))]
@@ -238,3 +231,10 @@ def conj(x: Any, name: str | None = None) -> Tensor:
     if not x.dtype.is_numeric:
         raise TypeError(f"Only numbers have a conjugate, and this tensor is {x.dtype.name}.")
     return Conj(x, name=name) if x.dtype.is_complex else x
+
+
+Real.gradient(lambda call, grad: [complex(grad, 0.0)])
+Imag.gradient(lambda call, grad: [complex(0.0, grad)])
+Conj.gradient(lambda call, grad: [Conj(grad)])
+Angle.gradient(lambda call, grad: [complex(0.0, grad) / Conj(call.inputs[0])])
+Complex.gradient(lambda call, grad: arithmetic.both_cotangents(call, lambda: real(grad), lambda: imag(grad)))

@@ -138,7 +138,11 @@ def _zeros_like_body(x: Tensor) -> Tensor:
 
 
 OnesLike = Op("OnesLike(x: T) -> y: T", differentiable=False, T=NUMERIC | BOOL)
-OnesLike.composite(lambda x: ones_like(x))
+
+
+@OnesLike.composite
+def _ones_like_body(x: Tensor) -> Tensor:
+    return ones_like(x)
 
 
 @dispatch.elementwise()

@@ -12,12 +12,17 @@ from headrace.core import dispatch
 from headrace.core.context import OPERATORS
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import FLOATS, INEXACT, NUMERIC, SIGNED
-from headrace.core.op import Call, Op
+from headrace.core.op import OPS, Call, Op
 from headrace.core.tensor import Array, Tensor
-from headrace.ops import arithmetic, casts, comparison, creation
+from headrace.ops import arithmetic, casts, creation
 from headrace.ops.elementwise import Cotangents, chain_rule, elementwise_op, scipy_kernel, unary_op, widened
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
+
+
+def _conjugate(x: Tensor) -> Tensor:
+    # A type checker cannot follow the families' import cycle from inside a lambda.
+    return casts.conj(x)
 
 
 def _softplus(x: Array) -> Any:
@@ -90,7 +95,7 @@ Reciprocal.composite(lambda x: 1.0 / x)
 Softplus.composite(lambda x: arithmetic.maximum(x, 0.0) + Log1p(Exp(-Abs(x))))
 SoftplusGrad.composite(lambda gradients, features: gradients * Sigmoid(features))
 Round.composite(lambda x: x + 0 if x.dtype.is_integer else Rint(x))
-IsInf.composite(lambda x: comparison.Equal(Abs(x), math.inf))
+IsInf.composite(lambda x: OPS["Equal"](Abs(x), math.inf))
 IsFinite.composite(lambda x: Abs(x) < math.inf)
 
 
@@ -106,10 +111,10 @@ Neg.gradient(lambda call, grad: [-grad])
 Sqrt.gradient(lambda call, grad: [SqrtGrad(call.outputs[0], grad)])
 Rsqrt.gradient(lambda call, grad: [RsqrtGrad(call.outputs[0], grad)])
 Reciprocal.gradient(lambda call, grad: [ReciprocalGrad(call.outputs[0], grad)])
-Tanh.gradient(lambda call, grad: [TanhGrad(casts.conj(call.outputs[0]), grad)])
-Sigmoid.gradient(lambda call, grad: [SigmoidGrad(casts.conj(call.outputs[0]), grad)])
-Log.gradient(lambda call, grad: [grad / casts.conj(call.inputs[0])])
-Log1p.gradient(lambda call, grad: [grad / (1.0 + casts.conj(call.inputs[0]))])
+Tanh.gradient(lambda call, grad: [TanhGrad(_conjugate(call.outputs[0]), grad)])
+Sigmoid.gradient(lambda call, grad: [SigmoidGrad(_conjugate(call.outputs[0]), grad)])
+Log.gradient(lambda call, grad: [grad / _conjugate(call.inputs[0])])
+Log1p.gradient(lambda call, grad: [grad / (1.0 + _conjugate(call.inputs[0]))])
 chain_rule(Abs, lambda x, y: Sign(x))
 chain_rule(Square, lambda x, y: x * 2.0)
 chain_rule(Exp, lambda x, y: y)
