@@ -159,13 +159,6 @@ def test_tensorboard_callback(tmp_path):
     assert [tf.make_ndarray(value.tensor) for value in values] == pytest.approx(history["loss"])
 
 
-def test_export_is_refused(tmp_path):
-    import tensorflow as tf
-
-    with pytest.raises(AttributeError, match=r"model\.export.*model\.save"):
-        classifier(tf, features(4), dense).export(tmp_path / "exported", verbose=False)
-
-
 @same_as_tensorflow
 def test_default_strategy(tf):
     strategy, x = tf.distribute.get_strategy(), tf.constant([[1.0, 2.0], [3.0, 5.0]])

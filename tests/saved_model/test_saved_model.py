@@ -285,3 +285,10 @@ def test_function_aliases(tmp_path):
     )
     options = tf.saved_model.LoadOptions(experimental_load_function_aliases=True)
     assert tf.saved_model.load(tmp_path, options=options).function_aliases["main"]([0.0]) == 2
+
+
+def test_state_that_would_be_lost_is_refused(tmp_path):
+    model = tf.Module()
+    model.position = iter(tf.data.Dataset.range(3))
+    with pytest.raises(NotImplementedError, match="'position' has state of its own"):
+        tf.saved_model.save(model, tmp_path)

@@ -12,7 +12,7 @@ from headrace.core.trackable import AutoTrackable, Trackable
 from headrace.core.variable import Variable
 from headrace.function.concrete import ConcreteFunction
 from headrace.function.polymorphic import Function
-from headrace.saving.checkpoint_graph import ObjectGraph, acts_as_variable, as_variable
+from headrace.saving.checkpoint_graph import ObjectGraph, acts_as_variable, as_variable, has_state
 from headrace.saving.model import signatures, structures
 
 
@@ -89,6 +89,11 @@ class SavedObjects(ObjectGraph):
         for number, value in enumerate(self.objects):
             if isinstance(value, Variable | TrackableResource | Asset):
                 self._by_tensor[_identity(tensor_of(value))] = number
+            elif isinstance(value, Trackable) and has_state(value):
+                raise NotImplementedError(
+                    f"The {type(value).__name__} at {self.paths[number]!r} has state of its own, which a "
+                    "SavedModel would lose. Keep it in a tf.Variable, or save it with tf.train.Checkpoint."
+                )
         self.bound: dict[ConcreteFunction, list[int]] = {
             concrete: [self._captured(tensor, concrete, number) for tensor in concrete.captured_inputs]
             for number, traces in self.traces.items()
