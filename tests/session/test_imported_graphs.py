@@ -78,16 +78,23 @@ def older_ops(tf, x, flag):
     sparse = {"indices": [[2, 1], [0, 0], [2, 0]], "values": x[0], "dense_shape": [4, 2]}
     example = tf.train.Example()
     example.features.feature["a"].float_list.value.extend([1, 2])
+    example.features.feature["c"].float_list.value.extend([3])
     parsed = raw.ParseExample(
         serialized=[example.SerializeToString()],
         names=[],
-        sparse_keys=["a"],
+        sparse_keys=["c"],
         dense_keys=["a", "b"],
         dense_defaults=[tf.constant([]), tf.constant([7], tf.int64)],
         sparse_types=[tf.float32],
         dense_shapes=[[2], [1]],
     )
+    filled = raw.SparseFillEmptyRows(**sparse, default_value=x[1, 1])
+    means = [
+        op(data=x, indices=[0, 1, 1], segment_ids=[0, 0, 2])
+        for op in (raw.SparseSegmentMean, raw.SparseSegmentSqrtN)
+    ]
     return tf.nest.flatten([
+        means,
         parsed,
         raw.BatchMatMul(x=x[None], y=x[None], adj_y=True),
         raw.Gather(params=x, indices=[1, 0]),
@@ -95,10 +102,9 @@ def older_ops(tf, x, flag):
         raw.Bincount(arr=abs(ids), size=3, weights=x),
         raw.Bincount(arr=abs(ids), size=3, weights=tf.zeros([0])),
         raw.ConcatOffset(concat_dim=-1, shape=[[2, 3], [2, 5], [2, 1]]),
-        raw.SparseFillEmptyRows(**sparse, default_value=9.0),
+        filled,
         raw.SparseReshape(input_indices=sparse["indices"], input_shape=[4, 2], new_shape=[2, -1]),
         raw.SparseSegmentSum(data=x, indices=[0, 1, 1], segment_ids=[0, 0, 2]),
-        raw.SparseSegmentMean(data=x, indices=[0, 1, 1], segment_ids=[0, 0, 2]),
         raw.DenseToDenseSetOperation(set1=ids, set2=-ids, set_operation="union"),
         raw.ShardedFilename(basename="model", shard=1, num_shards=20),
         tf.scatter_add(tf.Variable(X), [0, 0], x[:2]) + 0,
@@ -171,6 +177,23 @@ def test_a_frozen_loop_compiles_and_differentiates_inside_a_function():
         loss = tf.reduce_sum(function(x) ** 2)
     assert_same(function(x), expected[0][1], 1e-4)
     assert_same(tape.gradient(loss, x), old_graphs()["gradients_of_loops"][2][0][0], 1e-4)
+
+
+@same_as_tensorflow
+def test_gradients_and_errors_of_the_sparse_ops(tf):
+    raw, x, results = tf.raw_ops, tf.constant(X), []
+    for op in (raw.SparseSegmentSum, raw.SparseSegmentMean, raw.SparseSegmentSqrtN):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            rows = op(data=x, indices=[0, 1, 1], segment_ids=[0, 0, 2])
+            sparse = {"indices": [[2, 1], [0, 0], [2, 0]], "values": rows[0], "dense_shape": [4, 2]}
+            loss = tf.reduce_sum(raw.SparseFillEmptyRows(**sparse, default_value=rows[2, 0])[1] ** 2)
+        results.append(tf.convert_to_tensor(tape.gradient(loss, x)))
+        results.append(outcome(lambda op=op: op(data=x, indices=[0, 9], segment_ids=[0, 1])))
+        results.append(outcome(lambda op=op: op(data=x, indices=[0, 1], segment_ids=[1, 0])))
+    return results, outcome(
+        lambda: raw.SparseReshape(input_indices=[[0]], input_shape=[5], new_shape=[2, -1])
+    )
 
 
 def test_bucketizing_for_boosted_trees():
@@ -329,3 +352,17 @@ def test_tensorflow_uses_our_files(tmp_path):
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert done.returncode == 0, done.stderr[-2000:]
     np.testing.assert_allclose(json.loads(done.stdout), plain([before, before, after]), atol=1e-5)
+
+
+def test_a_session_serves_a_model_whose_functions_make_its_table(tmp_path):
+    module = tf.Module()
+    module.table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a"], [3.0]), 1.0)
+    module.scale = tf.Variable(2.0)
+    serve = tf.function(lambda words: module.table[words] * module.scale)
+    tf.saved_model.save(module, tmp_path, serve.get_concrete_function(tf.TensorSpec([None], tf.string)))
+    with tf.compat.v1.Session(graph=tf.Graph()) as session:
+        signature = tf.compat.v1.saved_model.load(session, ["serve"], tmp_path).signature_def[
+            "serving_default"
+        ]
+        feeds = {signature.inputs["words"].name: ["a", "b"]}
+        assert session.run(signature.outputs["output_0"].name, feeds).tolist() == [6.0, 2.0]

@@ -60,7 +60,7 @@ def test_variables_and_control_dependencies(tf):
     v1 = tf.compat.v1
     with tf.Graph().as_default() as graph, v1.Session() as session:
         count = v1.Variable(1.0, name="count")
-        follower = tf.Variable(count.initialized_value() * 2)
+        follower = tf.Variable(count.initial_value * 2)
         local = v1.Variable([1, 2], trainable=False, collections=[v1.GraphKeys.LOCAL_VARIABLES])
         add = v1.assign_add(count, 1.0)
         with tf.control_dependencies([add]):

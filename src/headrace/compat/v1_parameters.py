@@ -7,10 +7,11 @@ from collections.abc import Callable
 from typing import Any
 
 
-def older(function: Callable[..., Any], parameters: str) -> Callable[..., Any]:
+def older(function: Callable[..., Any], parameters: str, **shown: Any) -> Callable[..., Any]:
     """`function` with these parameters, in this order.
 
     `old>new` is passed on as `new`, and may stand beside it. `old>` is a hint that changes nothing here.
+    `shown` has the defaults that were written otherwise then, and meant the same.
     """
     targets = {
         old: new if arrow else old for old, arrow, new in (t.partition(">") for t in parameters.split())
@@ -19,9 +20,10 @@ def older(function: Callable[..., Any], parameters: str) -> Callable[..., Any]:
     kind, declared, is_optional = inspect.Parameter.POSITIONAL_OR_KEYWORD, [], False
     for old, new in targets.items():
         is_alone = list(targets.values()).count(new) == 1
-        default = current[new].default if new and (is_alone or old == new) else None
-        if default is inspect.Parameter.empty and (is_optional or not is_alone):
+        default = current[new].default if new and is_alone else None
+        if default is inspect.Parameter.empty and is_optional:
             default = None
+        default = shown.get(old, default)
         is_optional = default is not inspect.Parameter.empty
         declared.append(inspect.Parameter(old, kind, default=default))
     signature = inspect.Signature(declared)

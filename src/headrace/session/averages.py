@@ -7,6 +7,7 @@ from typing import Any
 from headrace.core import dtypes
 from headrace.core.context import context, override
 from headrace.core.convert import convert_to_tensor
+from headrace.core.tensor import EagerTensor
 from headrace.core.variable import Variable
 from headrace.ops import arithmetic, casts, control_flow, creation, gather, unary
 from headrace.session.graph import GraphKeys, get_collection
@@ -44,6 +45,8 @@ class ExponentialMovingAverage:
     def _average_of(self, value: Any) -> Variable:
         if not value.dtype.is_floating:
             raise TypeError(f"Only floats can be averaged, not {value!r}.")
+        if isinstance(value, EagerTensor):
+            raise TypeError("With eager execution only variables can be averaged. Keep the value in one.")
         if value.ref() not in self._averages:
             is_variable = isinstance(value, Variable)
             start = value.read_value if is_variable else lambda: creation.zeros(value.shape, value.dtype)

@@ -28,7 +28,8 @@ def add_dataset(library: Library, node: Any, inputs: list[Tensor], name: str | N
 
 
 def _stage(library: Library, op: str, inputs: list[Tensor], attrs: dict[str, Any]) -> Any:
-    spec = tuple(map(TensorSpec, attrs.get("output_shapes", ()), attrs.get("output_types", ())))
+    types = attrs.get("output_types") or attrs.get("Toutput_types", ())
+    spec = tuple(map(TensorSpec, attrs.get("output_shapes", ()), types))
     first, *rest = inputs
     match op:
         case "TensorDataset":

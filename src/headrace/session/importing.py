@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from headrace.core import dtypes, errors
-from headrace.core.context import context, override
+from headrace.core.context import context, init_scope, override
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import DType
 from headrace.core.graph import Node, shape_or_handle
@@ -26,11 +26,12 @@ from headrace.saving.graphs.importing import (
     in_order,
     parse_reference,
 )
+from headrace.saving.graphs.registry import find_op
 from headrace.saving.sandbox import Sandbox
 from headrace.session import iterators
 from headrace.session.graph import Graph, get_default_graph
 from headrace.session.lowering import lower
-from headrace.session.resources import Resources
+from headrace.session.resources import TABLES, Resources, unshared
 from headrace.wire import graph_protos
 
 _SCALAR_PLACEHOLDERS = 22  # before this version, an empty shape meant an unknown one
@@ -47,6 +48,12 @@ Opaque = Op(
 @Opaque.kernel
 def _fail(*inputs: Any, problem: Unrunnable, **attrs: Any) -> None:
     raise problem.error()
+
+
+# A table that a function of the library makes, and that each call of it finds again by name.
+_NamedTable = Op("_NamedTable() -> handle: resource", attrs={"table": REQUIRED}, effect=Effect.READS)
+_NamedTable.shape(lambda table: ())
+_NamedTable.kernel(lambda table: table._storage)
 
 
 def _likely_types(node_def: Any, count: int) -> tuple[DType, ...]:
@@ -72,6 +79,8 @@ class _Importer:
     ) -> None:
         self.graph, self.graph_def, self.mapped = graph, graph_def, mapped
         self.library = Library(graph_def.library, sandbox)
+        self.library.handlers |= dict.fromkeys(TABLES, self._table)
+        self.tables: dict[str, Tensor] = {}
         self.nodes: dict[str, Node] = {}
         self.frames: dict[str, str] = {}
         self.definitions = {node.name: node for node in graph_def.node}
@@ -139,6 +148,17 @@ class _Importer:
             count = min(max(self.used[node_def.name], 1), _MOST_OUTPUTS)
             Opaque(*inputs, Tout=_likely_types(node_def, count), problem=problem, library=self.library)
         return self.graph.nodes[-1]
+
+    def _table(self, library: Library, node_def: Any, inputs: list[Tensor], name: str | None) -> list[Tensor]:
+        op: Any = find_op(node_def.op)
+        attrs = library.attrs_of(node_def, op)
+        if context.graph is self.graph:
+            return op.apply([], attrs)
+        key = attrs["shared_name"] or node_def.name
+        if key not in self.tables:
+            with init_scope():
+                self.tables[key] = unshared(op, attrs)
+        return [_NamedTable(table=self.tables[key])]
 
     def _placeholder(self, node_def: Any) -> None:
         attr = node_def.attr

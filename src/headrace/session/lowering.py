@@ -78,7 +78,7 @@ class _Scope:
     ) -> None:
         self.structure, self.resources, self.frame = structure, resources, structure.top
         self.values: ChainMap[int, Any] = ChainMap(values)
-        self.fetched = set(map(id, fetches))
+        self.wanted = {*map(id, fetches), *structure.predicates}  # even if no op waits for them
         self.facts: dict[int, bool] = {}
         self.done: set[Any] = set()
         self.lists = tensor_arrays.lowering_for(structure)
@@ -166,7 +166,7 @@ class _Scope:
                 is_inside = isinstance(value, SymbolicTensor) and value.graph is graph
                 if not (is_inside or (key in merged and goal.op in dataflow.MERGES)):
                     self.values[key] = value
-                elif key in self.fetched or not self.done.issuperset(self.structure.users.get(key, ())):
+                elif key in self.wanted or not self.done.issuperset(self.structure.users.get(key, ())):
                     results[key] = value
         return results
 

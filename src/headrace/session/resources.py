@@ -21,6 +21,7 @@ from headrace.ops.legacy import references
 from headrace.ops.variables import AssignVariableOp, ReadVariableOp
 
 VARIABLES = (references.VarHandleOp, references.VariableV2, references.Variable)
+TABLES = ("HashTableV2", "MutableHashTableV2", "MutableHashTableOfTensorsV2")
 
 # Variables that have not been assigned yet, and their names. A variable never comes back here, so only
 # what is lowered before then needs the three ops below.
@@ -84,8 +85,7 @@ def first_use(op: Op, attrs: dict[str, Any], position: int) -> Effect:
 
 def declares_resource(node: Node) -> bool:
     """Whether a node names something that lasts from one run to the next."""
-    is_table = node.op.name.endswith(("HashTableV2", "HashTableOfTensorsV2"))
-    return is_table or node.op in VARIABLES or node.op.name in ("Iterator", "IteratorV2")
+    return node.op in VARIABLES or node.op.name in (*TABLES, "Iterator", "IteratorV2")
 
 
 class Resources:
@@ -100,7 +100,9 @@ class Resources:
         key = node.type, attrs["container"], attrs["shared_name"] or node.name
         if key not in self._made:
             with init_scope():
-                self._made.setdefault(key, _new_variable(node) if node.op in VARIABLES else _new_other(node))
+                self._made.setdefault(
+                    key, _new_variable(node) if node.op in VARIABLES else unshared(node.op, attrs)
+                )
         return self._made[key]
 
     def value_of(self, node: Node) -> Array:
@@ -139,9 +141,10 @@ class Resources:
         return self.kept(node, lambda: random_seeds.Stream(node.attrs["seed"], node.attrs["seed2"]))
 
 
-def _new_other(node: Node) -> Tensor:
-    unshared = {"shared_name", "use_node_name_sharing"} & node.attrs.keys()
-    return node.op.apply([], node.attrs | {key: node.op.attrs[key] for key in unshared})[0]
+def unshared(op: Op, attrs: dict[str, Any]) -> Tensor:
+    """A new table or iterator, which is found by its handle and not by a name."""
+    sharing = {"shared_name": "", "use_node_name_sharing": False}
+    return op.apply([], {key: sharing.get(key, value) for key, value in attrs.items()})[0]
 
 
 def _new_variable(node: Node) -> Any:

@@ -12,10 +12,8 @@ _explain_missing = _lazy_getattr(__name__)
 
 
 def _register_all() -> None:
-    for package in map(
-        _importlib.import_module,
-        ("headrace.ops", "headrace.transforms", "headrace.function", "headrace.text"),
-    ):
+    for name in ("ops", "transforms", "function", "text", "saving.graphs", "session"):
+        package = _importlib.import_module(f"headrace.{name}")
         for module in _pkgutil.walk_packages(package.__path__, package.__name__ + "."):
             _importlib.import_module(module.name)
 

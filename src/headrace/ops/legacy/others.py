@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core.dtypes import ANY, INDEX, INTEGERS, NUMERIC, REAL, int32, int64, string
+from headrace.core.dtypes import ANY, INDEX, INTEGERS, NUMERIC, int32, string
 from headrace.core.op import OPS, REQUIRED, Call, Effect, Op
 from headrace.core.shape import Shape
 from headrace.core.tensor import Array, Tensor
-from headrace.ops import casts, gather, joining, reductions, scans, shapes
-from headrace.ops.sparse import lookup, sets, structure
-from headrace.ops.sparse.tensor import SparseTensor
+from headrace.ops import casts, gather, joining, scans, shapes
+from headrace.ops.sparse import sets
 
 # It may be fed, so what is known of the default is not known of the output.
 PlaceholderWithDefault = Op(
@@ -60,54 +59,6 @@ def _concat_offsets(concat_dim: Tensor, *shape: Tensor) -> list[Tensor]:
     return joining.unstack(scans.cumsum(joining.stack(shape), exclusive=True) * is_joined, len(shape))
 
 
-SparseReshape = Op(
-    "SparseReshape(input_indices: int64, input_shape: int64, new_shape: int64)"
-    " -> output_indices: int64, output_shape: int64",
-    differentiable=False,
-)
-
-
-@SparseReshape.composite
-def _sparse_reshape(indices: Tensor, shape: Tensor, new_shape: Tensor) -> list[Tensor]:
-    result = structure.reshape(SparseTensor(indices, reductions.reduce_sum(indices, 1), shape), new_shape)
-    return [result.indices, result.dense_shape]
-
-
-SparseFillEmptyRows = Op(
-    "SparseFillEmptyRows(indices: int64, values: T, dense_shape: int64, default_value: T)"
-    " -> output_indices: int64, output_values: T, empty_row_indicator: bool, reverse_index_map: int64",
-    T=ANY,
-)
-
-
-@SparseFillEmptyRows.composite
-def _fill_empty_rows(indices: Tensor, values: Tensor, shape: Tensor, default: Tensor) -> list[Tensor]:
-    count = shapes.size(values, int64)
-    numbered = SparseTensor(indices, OPS["Range"](0, count, 1), shape)
-    filled, is_empty = structure.fill_empty_rows(numbered, count)
-    choices = joining.concat([values, default[None]], 0)
-    positions = OPS["Range"](0, shapes.size(filled.values, int64), 1)
-    went_to = OPS["UnsortedSegmentMax"](positions, filled.values, count + 1)[:-1]
-    return [filled.indices, gather.gather(choices, filled.values), is_empty, went_to]
-
-
-def _by_segment(name: str, function: Any) -> None:
-    inputs = "data: T, indices: Tidx, segment_ids: Tsegmentids"
-    options: dict[str, Any] = {
-        "attrs": {"sparse_gradient": False},
-        "T": REAL,
-        "Tidx": INDEX,
-        "Tsegmentids": INDEX,
-    }
-    Op(f"{name}({inputs}) -> output: T", **options).composite(function)
-    counted = f"{name}WithNumSegments({inputs}, num_segments: Tnumsegments) -> output: T"
-    Op(counted, Tnumsegments=INDEX, **options).composite(function)
-
-
-_by_segment("SparseSegmentSum", lookup.segment_sum)
-_by_segment("SparseSegmentMean", lookup.segment_mean)
-_by_segment("SparseSegmentSqrtN", lookup.segment_sqrt_n)
-
 DenseToDenseSetOperation = Op(
     "DenseToDenseSetOperation(set1: T, set2: T)"
     " -> result_indices: int64, result_values: T, result_shape: int64",
@@ -141,11 +92,3 @@ def _bucketize(*inputs: Array) -> list[Array]:
         np.minimum(np.searchsorted(limits, values), max(limits.size - 1, 0)).astype(int32.numpy)
         for values, limits in zip(inputs[:count], inputs[count:])
     ]
-
-
-Bincount = Op("Bincount(arr: int32, size: int32, weights: T) -> bins: T", differentiable=False, T=REAL)
-Bincount.composite(
-    lambda arr, size, weights: OPS["DenseBincount"](
-        shapes.reshape(arr, [-1]), size, shapes.reshape(weights, [-1])
-    )
-)

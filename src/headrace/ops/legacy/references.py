@@ -58,6 +58,7 @@ SCATTERS = [
     on_references(
         f"Scatter{kind}(ref: T, indices: Tindices, updates: T) -> output_ref: T",
         OPS[f"ResourceScatter{kind}"],
+        {"use_locking": kind.endswith("Update")},
         T=ANY,
         Tindices=INDEX,
     )

@@ -100,7 +100,7 @@ assert_rank = _older(_tf.assert_rank, "x rank data> summarize> message name")
 convert_to_tensor = _older(_tf.convert_to_tensor, "value dtype name preferred_dtype>dtype_hint dtype_hint")
 expand_dims = _older(_tf.expand_dims, "input axis name dim>axis")
 norm = _older(_tf.norm, "tensor ord axis keepdims name keep_dims>keepdims")
-ones_like = _older(_tf.ones_like, "tensor>input dtype name optimize>")
+ones_like = _older(_tf.ones_like, "tensor>input dtype name optimize>", optimize=True)
 reverse_sequence = _older(
     _tf.reverse_sequence, "input seq_lengths seq_axis batch_axis name seq_dim>seq_axis batch_dim>batch_axis"
 )
@@ -109,6 +109,6 @@ size = _older(_tf.size, "input name out_type")
 squeeze = _older(_tf.squeeze, "input axis name squeeze_dims>axis")
 transpose = _older(_tf.transpose, "a perm name conjugate")
 tuple = _older(_tf.tuple, "tensors name control_inputs")
-zeros_like = _older(_tf.zeros_like, "tensor>input dtype name optimize>")
+zeros_like = _older(_tf.zeros_like, "tensor>input dtype name optimize>", optimize=True)
 
 __getattr__ = _successors(__name__)

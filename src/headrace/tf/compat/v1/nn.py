@@ -1,5 +1,7 @@
 """tf.compat.v1.nn."""
 
+import inspect as _inspect
+
 from headrace.compat.v1 import in_top_k
 from headrace.compat.v1_nn import (
     avg_pool,
@@ -18,15 +20,25 @@ from headrace.tf.compat.v1._successors import successors as _successors
 from headrace.tf.nn import softmax_cross_entropy_with_logits as _cross_entropy
 
 conv1d = _older(
-    _nn.conv1d, "value>input filters stride padding use_cudnn_on_gpu> data_format name input dilations"
+    _nn.conv1d,
+    "value>input filters stride padding use_cudnn_on_gpu> data_format name input dilations",
+    data_format=None,
 )
 conv2d = _older(
-    _nn.conv2d, "input filter>filters strides padding use_cudnn_on_gpu> data_format dilations name filters"
+    _nn.conv2d,
+    "input filter>filters strides padding use_cudnn_on_gpu> data_format dilations name filters",
+    use_cudnn_on_gpu=True,
+    dilations=[1, 1, 1, 1],
 )
-conv3d = _older(_nn.conv3d, "input filter>filters strides padding data_format dilations name filters")
+conv3d = _older(
+    _nn.conv3d,
+    "input filter>filters strides padding data_format dilations name filters",
+    dilations=[1, 1, 1, 1, 1],
+)
 conv3d_transpose = _older(
     _nn.conv3d_transpose,
     "value>input filter>filters output_shape strides padding data_format name input filters dilations",
+    value=_inspect.Parameter.empty,
 )
 crelu = _older(_nn.crelu, "features name axis")
 depth_to_space = _older(_nn.depth_to_space, "input block_size name data_format")
