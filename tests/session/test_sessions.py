@@ -345,3 +345,15 @@ def test_disabling_eager_execution():
     """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stdout.split() == ["False", "Placeholder", "2.0"], done.stderr
+
+
+@same_as_tensorflow
+def test_training_through_a_loop_and_a_branch(tf):
+    v1 = tf.compat.v1
+    with tf.Graph().as_default(), v1.Session() as session:
+        x, w = v1.placeholder(tf.float32, [None, 3]), tf.Variable(X[0])
+        y = tf.map_fn(lambda row: row * w, x)
+        loss = tf.cond(x[0, 0] > 0, lambda: tf.reduce_sum(y * w), lambda: tf.reduce_sum(y))
+        step = v1.train.GradientDescentOptimizer(0.1).minimize(loss)
+        session.run(w.initializer)
+        return [(session.run([step, loss], {x: rows}), w.eval()) for rows in (X, -X[:2])]

@@ -306,7 +306,8 @@ def test_no_value_while_tracing(tf):
 
 
 def test_an_initial_value_that_needs_an_unknown_argument_is_explained():
-    with tf.Graph().as_default() as graph, pytest.raises(ValueError, match="has no value until"):
+    graph = tf.__internal__.FuncGraph("scratch")
+    with graph.as_default(), pytest.raises(ValueError, match="has no value until"):
         tf.Variable(graph.parameter(tf.float32, (2,)) + 1)
 
 

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 import numpy as np
 
 from headrace.core import dtypes
-from headrace.core.context import CPU
+from headrace.core.advice import AbsentMethods
+from headrace.core.context import CPU, OPERATORS
 from headrace.core.dtypes import DType
 from headrace.core.errors import OperatorNotAllowedInGraphError
 from headrace.core.operators import Operators
@@ -37,7 +38,7 @@ class TensorLike:
     """The base of everything for which `tf.is_tensor` is true."""
 
 
-class Tensor(Operators, TensorLike):
+class Tensor(Operators, TensorLike, AbsentMethods):
     """An immutable array of one dtype."""
 
     dtype: DType
@@ -73,6 +74,9 @@ class Tensor(Operators, TensorLike):
         if self._shape == ():
             raise TypeError("Cannot iterate over a scalar tensor.")
         return (self[row] for row in range(len(self)))
+
+    def __round__(self, ndigits: int = 0) -> Any:
+        return OPERATORS["round"](self, ndigits)
 
     def __tf_tensor__(self, dtype: DType | None = None, name: str | None = None) -> Tensor:
         return self
@@ -118,6 +122,11 @@ class EagerTensor(Tensor):
         return view
 
     def __bool__(self) -> bool:
+        if self._storage.size > 1:
+            raise ValueError(
+                f"The truth value of an array with more than one element is ambiguous, and this tensor has "
+                f"shape {self.shape}. Use tf.reduce_any or tf.reduce_all, or choose by element with tf.where."
+            )
         return bool(self._storage.size and self._storage)
 
     def __int__(self) -> int:
@@ -207,9 +216,10 @@ class SymbolicTensor(Tensor):
         """The value in `session`, or in the default one."""
         return self.graph.evaluate(self, feed_dict, session)
 
-    def __getattr__(self, name: str) -> NoReturn:
-        hint = " It has no value while tracing: return it, or use tf.print." if name == "numpy" else ""
-        raise AttributeError(f"'SymbolicTensor' object has no attribute {name!r}.{hint}")
+    def __format__(self, spec: str) -> str:
+        if spec:
+            raise TypeError(f"{self!r} has no value to format while tracing. Use tf.print, or return it.")
+        return str(self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NoReturn:
         raise NotImplementedError(
@@ -232,7 +242,8 @@ class SymbolicTensor(Tensor):
     def __iter__(self) -> NoReturn:
         raise OperatorNotAllowedInGraphError(
             f"Iterating over a symbolic `tf.Tensor` is not allowed: {self!r} has no value while tracing. "
-            "Use tf.unstack or tf.map_fn, or let AutoGraph convert this function."
+            "Use tf.unstack or tf.map_fn, or a `for` statement that AutoGraph converts (it does not convert "
+            "comprehensions or unpacking)."
         )
 
     def __len__(self) -> NoReturn:
