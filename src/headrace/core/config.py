@@ -173,8 +173,13 @@ def enable_op_determinism() -> None:
     _hints.determinism = True
 
 
+def disable_op_determinism() -> None:
+    """Takes back `enable_op_determinism`."""
+    _hints.determinism = False
+
+
 def is_op_determinism_enabled() -> bool:
-    """Whether `enable_op_determinism` was called."""
+    """Whether `enable_op_determinism` is in force."""
     return _hints.determinism
 
 
