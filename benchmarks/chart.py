@@ -22,7 +22,7 @@ LEFT, WIDTH, ROW = 190, 420, 26
 
 
 def read(lines):
-    """(workload, our milliseconds, the fastest peer, its milliseconds, the ratio) for each workload that passed."""
+    """(name, our milliseconds, the fastest peer, its milliseconds, the ratio) of each that passed."""
     for line in lines:
         if not line.startswith(" "):
             name, times = line.strip().rpartition(":")[2], {}
@@ -39,7 +39,7 @@ def draw(rows):
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{LEFT + WIDTH + 150}" height="{bottom + 30}" '
         'font-family="sans-serif" font-size="13"><rect width="100%" height="100%" fill="white"/>',
-        f'<text x="{LEFT}" y="22" font-weight="bold">Speed of headrace, as a multiple of the fastest peer\'s</text>',
+        f'<text x="{LEFT}" y="22" font-weight="bold">Speed-up over the fastest peer</text>',
     ]
     for tick in range(top + 1):
         x, colour = LEFT + tick * scale, "#555" if tick == 1 else "#ddd"

@@ -60,8 +60,8 @@ def main():
     args = parser.parse_args()
     ours, theirs = [sys.executable, "-m", "headrace", "run"], [args.reference]
     print(
-        "| Workload | First call, empty cache: ours / XLA (s) | Warm cache: ours / TensorFlow (s) "
-        f"| Peak memory: ours / TensorFlow (MB) | {len(CORES)} cores over one | One core busy, over one core |"
+        "| Workload | First call, empty cache: ours / XLA (s) | Warm cache: ours / TF (s) "
+        f"| Peak memory: ours / TF (MB) | {len(CORES)} cores over one | One core busy, over one core |"
     )
     print("|---" * 6 + "|")
     for name in args.only:
@@ -72,12 +72,15 @@ def main():
             with one_core_busy():
                 crowded = best(args.repeats, ours, name, cache=cache)
         plain, xla = (best(args.repeats, theirs, name, mode, seconds=0) for mode in ("graph", "xla"))
-        print(
-            f"| `{name}` | {cold['first']:.2f} / {xla['first']:.2f} | {warm['first']:.2f} / {plain['first']:.2f} "
-            f"| {cold['megabytes']:.0f} / {plain['megabytes']:.0f} | {alone['seconds'] / warm['seconds']:.2f}x "
-            f"| {alone['seconds'] / crowded['seconds']:.2f}x |",
-            flush=True,
-        )
+        cells = [
+            f"`{name}`",
+            f"{cold['first']:.2f} / {xla['first']:.2f}",
+            f"{warm['first']:.2f} / {plain['first']:.2f}",
+            f"{cold['megabytes']:.0f} / {plain['megabytes']:.0f}",
+            f"{alone['seconds'] / warm['seconds']:.2f}x",
+            f"{alone['seconds'] / crowded['seconds']:.2f}x",
+        ]
+        print("|", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":

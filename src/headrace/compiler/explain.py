@@ -11,7 +11,6 @@ from headrace.compiler.ir import Origin
 from headrace.compiler.kernel import Kernel
 from headrace.compiler.steps import Step
 
-
 Timings = dict[Step, tuple[float, int]]
 
 

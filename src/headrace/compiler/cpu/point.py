@@ -181,7 +181,7 @@ class Point:
         ), self.lanes
 
     def _near_lanes(self, access: Access, dtype: DType) -> tuple[Val, list[int], Val] | None:
-        """If the lanes lie a few elements apart: the start of one run that holds them, their places, its mask."""
+        """If the lanes lie a few elements apart: one run that holds them, their places in it, its mask."""
         stride = access.index.stride(self.vector_axis)
         if self.lanes == 1 or dtype.size < 4 or isinstance(stride, Varying) or stride not in _NEAR_STRIDES:
             return None

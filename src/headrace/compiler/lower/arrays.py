@@ -13,6 +13,7 @@ from headrace.compiler.kernel import neutral
 from headrace.compiler.lower.linear import difference
 from headrace.compiler.lower.rules import Site, lowering
 from headrace.compiler.lower.shaped import Shaped, concatenate
+from headrace.compiler.lower.tail import FewShapes
 from headrace.core import dtypes
 from headrace.core.errors import NotKnown
 from headrace.ops.slicing import Take, parse_strided_slice
@@ -116,15 +117,10 @@ def _sliding(
     start, stop = (vector.at(0, position) for vector in vectors[:2])
     length, bounds = difference(stop.value, start.value), start.value.bounds
     is_open = (masks["begin_mask"] | masks["end_mask"]) >> position & 1
-    if (
-        is_open
-        or length is None
-        or bounds is None
-        or length < 0
-        or bounds[0] < 0
-        or bounds[1] + length > extent
-    ):
+    if is_open or length is None or length < 0 or bounds is None:
         raise NotKnown("the slice's length is only known at run time")
+    if bounds[0] < 0 or bounds[1] + length > extent:
+        raise FewShapes("the slice may be cut short, as a last batch is")
     return start, length
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from headrace.compiler.lower.dense_list import DenseList, ListType
+from headrace.compiler.lower.linear import difference
 from headrace.compiler.lower.rules import special_lowering
 from headrace.compiler.lower.shaped import Shaped, concatenate
 from headrace.compiler.lower.specialize import Specializer
@@ -153,6 +154,10 @@ def _set(
     lower: Specializer, handle: Tensor, index: Tensor, item: Tensor, resize_if_index_out_of_bounds: bool
 ) -> Tensor:
     source, data, array = _with_room(lower, _dense(lower, handle), item)
+    if resize_if_index_out_of_bounds and source.filled is not None:
+        position = lower.array(index)
+        if not position.shape and difference(position.value, source.filled.value) == 0:
+            return _push(lower, handle, item)
     if resize_if_index_out_of_bounds:
         bounds = lower.array(index).value.bounds
         if (

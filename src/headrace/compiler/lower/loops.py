@@ -38,9 +38,14 @@ def _while(lower: Specializer, *operands: Tensor, cond: Graph, body: Graph) -> l
 
 
 def _appends(body: Graph, slot: int) -> int | None:
-    """How many elements the body appends to a loop variable, if it does nothing else to it."""
+    """How many elements the body appends to a loop variable, if it does nothing else to it.
+
+    A write that may resize the list is taken for an append, until its index shows otherwise.
+    """
     result, count = body.outputs[slot], 0
-    while result.op.type in ("Identity", "TensorListPushBack"):
+    while result.op.type in ("Identity", "TensorListPushBack") or result.op.attrs.get(
+        "resize_if_index_out_of_bounds"
+    ):
         result, count = result.op.inputs[0], count + (result.op.type != "Identity")
     return count if result is body.inputs[slot] else None
 
@@ -103,15 +108,18 @@ class _Loop:
 
     def _revise(self, memory: Memory, outputs: list[Tensor]) -> bool:
         """Widen what the attempt proved too narrow, and say whether there was any."""
-        before = dict(self.layouts), self.writes
+        before = dict(self.layouts), dict(self.growth), self.writes
         self.writes |= memory.writes
         for slot, layout in self.layouts.items():
             held: Any = self.lower.held(outputs[slot])
             if slot in self.growth and layout.dense and isinstance(held, DenseList):
                 self.layouts[slot] = layout._replace(dense=held.type._replace(length=layout.dense.length))
+            elif slot in self.growth and self.count:  # its writes are not appends after all
+                del self.growth[slot]
+                self.layouts[slot] = Layout.of(self.lower, self.operands[slot])
             else:
                 self.layouts[slot] = layout.join(Layout.of(self.lower, outputs[slot]))
-        return before != (self.layouts, self.writes)
+        return before != (self.layouts, self.growth, self.writes)
 
     def _find_count(self, inputs: list[Tensor], outputs: list[Tensor], goes_on: Shaped) -> bool:
         """Learn the number of iterations, or give up on growing lists in place; say if either happened."""

@@ -20,7 +20,7 @@ from headrace.compiler.lower.memory import Memory, Variable, Writes
 from headrace.compiler.lower.reductions import any_of
 from headrace.compiler.lower.rules import LOWERINGS, SPECIAL_LOWERINGS, Site
 from headrace.compiler.lower.shaped import Shaped
-from headrace.compiler.lower.tail import Tail, is_heavy
+from headrace.compiler.lower.tail import FewShapes, Tail, is_heavy
 from headrace.compiler.program import Program
 from headrace.core import dtypes, errors
 from headrace.core.context import context, override
@@ -196,7 +196,7 @@ class Specializer(Graph):
         traced: Node | None = None,
     ) -> list[Any]:
         types = op.output_types(inputs, attrs)
-        reason = "it has no native kernel"
+        reason, recurs = "it has no native kernel", False
         if special := SPECIAL_LOWERINGS.get(op.name):
             try:
                 return op.as_list(special(self, *inputs, **attrs))
@@ -214,7 +214,7 @@ class Specializer(Graph):
             if (lowered := self._lower(op, inputs, attrs, types, shapes, known)) is not None:
                 return lowered
         except NotKnown as refusal:
-            reason = str(refusal)
+            reason, recurs = str(refusal), isinstance(refusal, FewShapes)
         shapes = shapes or self.infer_shapes(op, inputs, attrs, types)
         if traced is not None:  # it may know more, from set_shape
             shapes = [
@@ -224,7 +224,8 @@ class Specializer(Graph):
                 for found, tensor in zip(shapes, traced.outputs, strict=True)
             ]
         outputs = list(zip(op.signature.spread_outputs(types, len(shapes)), shapes, strict=True))
-        return self.on_host(op, inputs, attrs, outputs, reason)
+        results = self.on_host(op, inputs, attrs, outputs, reason)
+        return _recurring(results) if recurs else results
 
     def _fold(self, op: Op, inputs: Sequence[Tensor], attrs: dict[str, Any], shapes: Any) -> list[Any] | None:
         if op.effect or op.on_tensors or shapes is None or op.kernel_rule is None:

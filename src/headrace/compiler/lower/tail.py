@@ -4,11 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from headrace.core.errors import NotKnown
 from headrace.core.graph import Const, Graph, Node
 from headrace.core.op import Effect
 from headrace.core.tensor import EagerTensor, Tensor
 
 _HEAVY = ("MatMul", "Einsum", "Conv", "ResourceGather", "Pool")
+
+
+class FewShapes(NotKnown):
+    """A result's shape is only known at run time, but will be one of a few."""
 
 
 def is_heavy(node: Node) -> bool:
