@@ -21,7 +21,7 @@ def explain(fn: Callable[..., Any], *args: Any, timed: bool = False, **kwargs: A
     executable, arguments = concrete._executable, [*tensors, *concrete.graph.captured]
     if executable.interprets(arguments):
         text = (
-            f"{concrete.graph.name}: interpreted, being too small to repay compiling (see HEADRACE_COMPILE)"
+            f"{concrete.graph.name}: interpreted, as compiling would not pay (see HEADRACE_COMPILE)"
         )
     else:
         runner = executable.compile(arguments)
