@@ -208,6 +208,11 @@ def _leaf_types(value: Any, found: dict[Any, None], read_tensors: bool) -> None:
                     found[str if numpy_type.kind in "OSUT" else numpy_type] = None
                 elif hasattr(item, "__len__") and hasattr(item, "__getitem__") and not hasattr(item, "keys"):
                     _leaf_types(item, found, read_tensors)
+                elif item is None:
+                    raise ValueError(
+                        "Cannot convert None to a tensor. If it is a gradient, the tape saw no path from "
+                        "that source to the target. If it is a size from x.shape, use tf.shape(x)[axis]."
+                    )
                 else:
                     raise ValueError(f"Cannot convert {reprlib.repr(item)}, a {kind.__name__}, to a tensor.")
 
@@ -239,7 +244,10 @@ def _from_python(value: Any, dtype: DType | None, read_tensors: bool) -> tuple[A
             raise ValueError(f"{reprlib.repr(value)} is too large for float32. Pass dtype=tf.float64.")
         dtype = natural
     elif not _widens(natural, dtype):
-        raise TypeError(f"Cannot convert {reprlib.repr(value)} to a tensor of dtype {dtype.name}.")
+        problem = f"Cannot convert {reprlib.repr(value)} to a tensor of dtype {dtype.name}."
+        if natural.is_floating and dtype.is_integer:
+            problem += " To combine it with an integer tensor, first convert that: tf.cast(x, tf.float32)."
+        raise TypeError(problem)
     return array.astype(dtype.numpy), dtype
 
 

@@ -248,9 +248,19 @@ class Op:
         return kind(None, None, message) if issubclass(kind, errors.OpError) else kind(message)
 
 
-def out_of_scope(tensor: SymbolicTensor) -> TypeError:
+def out_of_scope(tensor: SymbolicTensor) -> Exception:
     """The error for a symbolic tensor that has leaked out of its graph."""
-    return TypeError(
+    problem = (
         f"{tensor!r} is out of scope: it was made at {tensor.op.source} while tracing "
-        f"`{tensor.graph.name}`, and has no value outside it. Return it, or keep it in a tf.Variable."
+        f"`{tensor.graph.name}`, and has no value outside it."
     )
+    if context.graph is not None and _outermost(context.graph) is _outermost(tensor.graph):
+        return errors.InaccessibleTensorError(
+            f"{problem} A Python list or attribute cannot carry it out of a loop or branch on tensors: "
+            "collect it in a tf.TensorArray, or assign it to a local variable that is set beforehand."
+        )
+    return TypeError(f"{problem} Return it, or keep it in a tf.Variable.")
+
+
+def _outermost(graph: Any) -> Any:
+    return graph if graph.outer is None else _outermost(graph.outer)

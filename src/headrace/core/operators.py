@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NoReturn
 
 from headrace.core.context import OPERATORS
 
@@ -105,6 +105,12 @@ class Operators:
 
     def __getitem__(self, index: Any) -> Any:
         return OPERATORS["getitem"](self, index)
+
+    def __setitem__(self, index: Any, value: Any) -> NoReturn:
+        raise TypeError(
+            f"{type(self).__name__!r} object does not support item assignment. Change a tf.Variable with "
+            "v[index].assign(value); make a changed tensor with tf.tensor_scatter_nd_update or tf.where."
+        )
 
     def __hash__(self) -> int:
         raise TypeError(f"A {type(self).__name__} is not hashable. Use its .ref() as the key instead.")

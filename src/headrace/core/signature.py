@@ -88,10 +88,11 @@ class Signature:
             elif variable not in self.allowed:
                 bound[variable] = (*bound.get(variable, ()), dtype)
             elif bound.setdefault(variable, dtype) is not dtype:
-                other = bound[variable].name
+                other = bound[variable]
                 who = f"all `{name}`" if first[variable] == name else f"`{first[variable]}` and `{name}`"
                 raise WrongType(
-                    f"{who} must have one dtype, but are {other} and {dtype.name}. {_cast(other)}"
+                    f"{who} must have one dtype, but are {other.name} and {dtype.name}. "
+                    + _cast_one(other, dtype)
                 )
             else:
                 first.setdefault(variable, name)
@@ -132,6 +133,15 @@ def _has_other_tensor(value: Any, allowed: frozenset[DType]) -> bool:
 
 def _cast(dtype_name: str) -> str:
     return f"Convert with tf.cast(x, tf.{dtype_name})."
+
+
+def _cast_one(first: DType, second: DType) -> str:
+    """Advice that loses no fractions, and stays with float32 where NumPy has brought in a float64."""
+    source, target = sorted(
+        (first, second),
+        key=lambda d: (d.is_complex, d.is_floating, d.is_integer, d is dtypes.float32, d.numpy.itemsize),
+    )
+    return f"Convert the {source.name} one with tf.cast(..., tf.{target.name})."
 
 
 def _not_allowed(name: str, dtype: DType, allowed: frozenset[DType]) -> str:

@@ -76,6 +76,12 @@ def concat(values: Any, axis: Any, name: str | None = "concat") -> Tensor:
     if not isinstance(values, list | tuple):
         values = [values]
     if len(values) == 1:
+        index = convert_to_tensor(axis)
+        if not index.dtype.is_integer or index._shape not in (None, ()):
+            raise ValueError(
+                f"tf.concat: `axis` must be one integer, but has dtype {index.dtype.name} and shape "
+                f"{index.shape}. Put the tensors in a list: tf.concat([x, y], axis)."
+            )
         return shapes.identity(values[0], name)
     return ConcatV2(*values, extents.index_tensor(axis), name=name)
 

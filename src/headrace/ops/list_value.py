@@ -98,7 +98,8 @@ class TensorList:
         if not is_static(shape):
             raise Invalid(
                 f"an unwritten element cannot read as zeros of the partial shape {TensorShape(shape)}. "
-                "Write it first, or pass a full `element_shape`."
+                "Write it first, keeping the result (`array = array.write(i, x)`), or pass a full "
+                "`element_shape`."
             )
         return _zeros(shape, self.dtype)
 

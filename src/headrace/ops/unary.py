@@ -343,4 +343,10 @@ def is_finite(x: Any, name: str | None = None) -> Tensor:
     return IsFinite(x, name=name)
 
 
-OPERATORS.update(neg=Neg, abs=abs)
+def _round_to_places(x: Tensor, places: int) -> Tensor:
+    from headrace.ops.numpy_api.ufuncs import around
+
+    return around(x, places)
+
+
+OPERATORS.update(neg=Neg, abs=abs, round=_round_to_places)

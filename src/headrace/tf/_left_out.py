@@ -47,6 +47,17 @@ ADVICE = {
     r"with_space_to_batch": "Use tf.nn.convolution or tf.nn.pool, which take `dilations`.",
     r"learned_unigram_candidate_sampler": "Count the classes first, and use fixed_unigram_candidate_sampler.",
     r"qu?int(8|16|32)": "Quantized dtypes are left out. Use the integer dtype of that size, and a scale.",
+    r"(Interactive)?Session|placeholder|get_variable|variable_scope|global_variables_initializer|ConfigProto"
+    r"|(get|reset)_default_graph|set_random_seed|\w+Optimizer|Saver": (
+        "It belongs to TensorFlow 1. For such a program, write `import tensorflow.compat.v1 as tf` and call "
+        "tf.disable_v2_behavior()."
+    ),
+    r"log|log1p|ceil|rsqrt|erf|is_nan|is_inf|is_finite|squared_difference|reciprocal|confusion_matrix": (
+        "Since TensorFlow 2, it is in tf.math."
+    ),
+    r"random_(normal|uniform|shuffle)|truncated_normal": (
+        "Since TensorFlow 2, it is in tf.random, as in tf.random.normal."
+    ),
     r"RegisterGradient|no_gradient": "Use tf.custom_gradient or tf.stop_gradient.",
 }
 

@@ -31,7 +31,6 @@ _METHODS = {
     "tolist": lambda x: x.numpy().tolist(),
     "transpose": layout.transpose,
     "__pos__": ufuncs.positive,
-    "__round__": ufuncs.around,
 }
 _plain_operators: dict[str, Callable[..., Any]] = {}
 
