@@ -144,3 +144,19 @@ def test_a_sliding_slice_has_a_fixed_shape_if_it_stays_inside(rows, native, expl
     assert ("PYTHON" not in explain(total, x)) == native
     for found, wanted in zip(tf.function(total)(x), total(x), strict=True):
         np.testing.assert_allclose(found, wanted, 1e-6)
+
+
+def test_a_short_last_batch_leaves_the_model_compiled(explain):
+    w = tf.Variable(tf.ones([3, 1]))
+
+    @tf.function
+    def total(x):
+        result = 0.0
+        for start in tf.range(0, 10, 4):
+            result += tf.reduce_mean(x[start : start + 4] @ w)
+        return result
+
+    x = np.arange(30, dtype=np.float32).reshape(10, 3)
+    assert total(x).numpy() == pytest.approx(sum(x[i : i + 4].sum(1).mean() for i in (0, 4, 8)))
+    assert re.search(r"PYTHON MatMul .*compiled apart", explain(total, x))
+    assert " 0 steps that leave native code" in explain(total, np.ones((12, 3), np.float32))

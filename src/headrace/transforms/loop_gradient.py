@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -30,6 +31,7 @@ from headrace.transforms.residuals import (
 
 # Ops that only pick from their inputs, so that running them again is cheaper than keeping their results.
 _PICKS = frozenset({"TensorListGetItem", "StridedSlice", "GatherV2", "Identity", "Reshape", "ExpandDims"})
+_RESIZES = "resize_if_index_out_of_bounds"
 
 
 class _ForwardLoop:
@@ -58,6 +60,17 @@ class _ForwardLoop:
             return False
         start, stride = static_value(self.node.inputs[slot]), static_value(step.inputs[1])
         return bool(step.inputs[0] is count and start == 0 and stride == 1)
+
+    def growing_writes(self, slot: int) -> list[Node]:
+        """The writes that may lengthen a list, if the body uses the list's elements for nothing else."""
+        uses = Counter(map(id, self.body.outputs))
+        for node in self.body.nodes:
+            uses.update(map(id, node.inputs) if node.op is not lists.TensorListLength else ())
+        result, writes = self.body.outputs[slot], []
+        while uses[id(result)] == 1 and (result.op.type == "Identity" or result.op.attrs.get(_RESIZES)):
+            writes += [result.op] if result.op.type != "Identity" else []
+            result = result.op.inputs[0]
+        return writes if result is self.body.parameters[slot] and uses[id(result)] == 1 else []
 
     def typical(self, slot: int) -> Tensor:
         """The tensor whose static shape holds for a loop variable in every iteration."""
@@ -213,6 +226,17 @@ def _closure(slots: set[int], edges: Sequence[tuple[int, int]]) -> set[int]:
     return slots
 
 
+@contextlib.contextmanager
+def _without_resizing(writes: Sequence[Node]) -> Iterator[None]:
+    for node in writes:
+        node.attrs[_RESIZES] = False
+    try:
+        yield
+    finally:
+        for node in writes:
+            node.attrs[_RESIZES] = True
+
+
 def _backward_body(loop: _ForwardLoop, carried: list[int], summed: list[int]) -> tuple[Graph, list[int]]:
     """One step back, on the cotangents of `carried` and the totals of those of `summed` that get any."""
     body = loop.body
@@ -252,7 +276,12 @@ def _run_backward(call: Call, cotangents: Sequence[Cotangent]) -> list[Cotangent
     results = [cotangent if slot in loop.invariants else None for slot, cotangent in enumerate(cotangents)]
     if not carried:
         return results
-    backward, slots = _backward_body(loop, carried, sorted(active & loop.invariants))
+    # A cotangent that keeps its length during the loop stays in native code, so it is cut once, afterwards.
+    growing = {
+        slot: loop.growing_writes(slot) for slot in carried if loop.typical(slot).dtype is dtypes.variant
+    }
+    with _without_resizing([node for writes in growing.values() for node in writes]):
+        backward, slots = _backward_body(loop, carried, sorted(active & loop.invariants))
     count = loop.count()
     residuals = _Residuals(loop, backward.captured)
     primals = [call.inputs[slot] if slot in loop.invariants else call.outputs[slot] for slot in slots]
@@ -270,6 +299,8 @@ def _run_backward(call: Call, cotangents: Sequence[Cotangent]) -> list[Cotangent
         lambda v: v[0] < count, step, [convert_to_tensor(0), *initial], static_shapes, "while_grad"
     )
     for slot, cotangent in zip(slots, final[1:]):
+        if growing.get(slot):
+            cotangent = lists.TensorListResize(cotangent, lists.TensorListLength(call.inputs[slot]))
         results[slot] = cotangent
     return results
 
