@@ -146,21 +146,10 @@ class Runner:
                     sharing.observe(perf_counter_ns() - began)
                 space.versions = versions
                 return
-            step = self.table.python_steps.get(position)  # None: it paused, for signal handlers to run
-            inputs = (
-                [self._operand(step, at, space, arguments, bound, boxes) for at in range(len(step.reads))]
-                if step
-                else []
-            )
             del bound  # or the variables would seem to be shared, and be copied
-            if step:
-                for buffer, tensor in zip(step.writes, self._in_python(step, inputs), strict=True):
-                    if buffer.boxed:
-                        boxes[buffer] = tensor
-                    else:
-                        variables = self._bind(cells) if buffer.home == "variable" else []
-                        self._view(buffer, space, arrays + variables)[:] = tensor._storage.reshape(-1)
-                        del variables
+            # With no step to serve, it paused for signal handlers to run.
+            while step := self.table.python_steps.get(position):
+                self._serve(step, arguments, boxes, lambda buffer: self._view(buffer, space, arrays, cells))
                 position += 1
             bound = (*arrays, *self._bind(cells))
 
@@ -184,25 +173,32 @@ class Runner:
                 for at, cell in enumerate(cells)
             ]
 
-    def _view(self, buffer: Buffer, space: Workspace, bound: Sequence[Array]) -> Array:
+    def _view(self, buffer: Buffer, space: Workspace, arrays: list[Array], cells: list[Cell]) -> Array:
         if buffer.home == "arena":
             return np.ndarray(buffer.size, buffer.dtype.numpy, space.arena, buffer.offset)
-        return buffer.source if buffer.home == "constant" else bound[self.table.numbers[buffer]].reshape(-1)
+        if buffer.home == "constant":
+            return buffer.source
+        bound = arrays + self._bind(cells) if buffer.home == "variable" else arrays
+        return bound[self.table.numbers[buffer]].reshape(-1)
 
-    def _operand(
-        self,
-        step: Step,
-        position: int,
-        space: Workspace,
-        arguments: Sequence[Tensor],
-        bound: Any,
-        boxes: Boxes,
-    ) -> Tensor:
-        buffer = step.reads[position]
-        if buffer.boxed:
-            return _unbox(buffer, arguments, boxes)
-        array = self._view(buffer, space, bound).reshape(step.detail[0].input_shapes[position])
-        return EagerTensor(array if buffer.home in ("argument", "constant") else array.copy(), buffer.dtype)
+    def _serve(
+        self, step: Step, arguments: Sequence[Tensor], boxes: Boxes, view: Callable[[Buffer], Array]
+    ) -> None:
+        inputs = []
+        for position, buffer in enumerate(step.reads):
+            if buffer.boxed:
+                inputs.append(_unbox(buffer, arguments, boxes))
+                continue
+            array = view(buffer).reshape(step.detail[0].input_shapes[position])
+            # A variable that the plan only reads is copied on write, as after any other read.
+            is_overwritten = buffer.home == "arena" or buffer in self.table.written
+            array = array.copy() if is_overwritten else array
+            inputs.append(EagerTensor(array, buffer.dtype))
+        for buffer, tensor in zip(step.writes, self._in_python(step, inputs), strict=True):
+            if buffer.boxed:
+                boxes[buffer] = tensor
+            else:
+                view(buffer)[:] = tensor._storage.reshape(-1)
 
     def _in_python(self, step: Step, inputs: list[Tensor]) -> Sequence[Tensor]:
         if step.kind == "copy":

@@ -311,10 +311,14 @@ class Specializer(Graph):
         operands = [operand for parts, _ in exports for operand in parts]
         rebuilders = [(len(parts), rebuild) for parts, rebuild in exports]
 
-        def call(flat: list[Tensor]) -> Sequence[Tensor]:
-            rest = iter(flat)
-            return run([rebuild(*(next(rest) for _ in range(count))) for count, rebuild in rebuilders])
+        def rebuilding(flat: list[Tensor]) -> Sequence[Tensor]:
+            tensors, start = [], 0
+            for count, rebuild in rebuilders:
+                tensors.append(rebuild(*flat[start : start + count]) if rebuild else flat[start])
+                start += count
+            return run(tensors)
 
+        call = rebuilding if any(rebuild for _, rebuild in rebuilders) else run
         shapes: list[Any] = [
             shape if not boxed and self.is_native(dtype, shape) else None for dtype, shape in outputs
         ]
@@ -331,8 +335,8 @@ class Specializer(Graph):
         )
         return self.wrap(value, dtype, shape) if boxed else self.tensor(Shaped(self.ir, value, shape))
 
-    def _export(self, tensor: Tensor) -> tuple[list[tuple[Value, Any]], Callable[..., Tensor]]:
-        """The values from which Python rebuilds a tensor, with their shapes, and how it does."""
+    def _export(self, tensor: Tensor) -> tuple[list[tuple[Value, Any]], Callable[..., Tensor] | None]:
+        """The values from which Python rebuilds a tensor, with their shapes, and how, if it takes any doing."""
         held = tensor.held if isinstance(tensor, Lowered) else None
         if held is None:
             return [], lambda: tensor
@@ -344,7 +348,7 @@ class Specializer(Graph):
         if isinstance(held, DenseList):
             parts, rebuild = held.export()
             return [(part.value, part.shape) for part in parts], rebuild
-        return [(held.value, held.shape) if isinstance(held, Shaped) else (held, None)], lambda same: same
+        return [(held.value, held.shape) if isinstance(held, Shaped) else (held, None)], None
 
     def box(self, tensor: Tensor) -> Value:
         """`tensor` as a value that Python holds."""
@@ -378,12 +382,14 @@ class Specializer(Graph):
         name, source = self.ir.origin
 
         def reporting(tensors: list[Tensor]) -> Any:
+            outer, context.source = context.source, source
             try:
-                with override(source=source):
-                    return run(tensors)
+                return run(tensors)
             except Invalid as error:
                 message = explain_failure(name, str(error), [], source)
                 raise errors.InvalidArgumentError(None, None, message) from None
+            finally:
+                context.source = outer
 
         return reporting
 
