@@ -58,3 +58,19 @@ def test_tridiagonal_systems_with_many_right_hand_sides(dtype):
     dense = np.diag(bands[0, :-1], 1) + np.diag(bands[1]) + np.diag(bands[2, 1:], -1)
     np.testing.assert_allclose(dense @ tf.linalg.tridiagonal_solve(bands, rhs).numpy(), rhs, atol=1e-3)
     assert np.isnan(tf.linalg.tridiagonal_solve(bands * 0, rhs)).all()
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.complex128])
+def test_large_matrices(dtype):
+    import tensorflow as tf
+
+    real, imaginary = np.random.default_rng(0).normal(size=(2, 2, 200, 200))
+    x = real + 1j * imaginary if dtype is np.complex128 else real
+    positive = x @ x.mT.conj() + np.eye(200)
+    np.testing.assert_array_equal(tf.transpose(x, [2, 0, 1]), x.transpose(2, 0, 1))
+    np.testing.assert_allclose(tf.linalg.inv(x), np.linalg.inv(x), atol=1e-8)
+    np.testing.assert_allclose(tf.linalg.cholesky(np.tril(positive)), np.linalg.cholesky(positive), atol=1e-8)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="not invertible"):
+        tf.linalg.inv(x * 0)
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        tf.transpose(x, [0, 0, 1])

@@ -262,7 +262,7 @@ def shuffled(value: Array, key: Array, counter: Array) -> Array:
     if not swaps:
         return value
     words = random_bits.word_array(key, counter, swaps)
-    rows = np.arange(swaps)
+    rows = np.arange(swaps, dtype=np.uint32)
     partners = rows + words % (len(value) - rows)
     if swaps >= random_bits.MANY_BLOCKS:
         return value.take(machine_code.loops("random").swapped_order(partners), axis=0)

@@ -15,7 +15,7 @@ from headrace.core.convert import convert_to_tensor, from_array
 from headrace.core.dtypes import ANY, INDEX, DType, as_dtype
 from headrace.core.errors import Invalid, NotKnown
 from headrace.core.graph import shape_or_handle
-from headrace.core.op import REQUIRED, Call, Op
+from headrace.core.op import REQUIRED, Call, Op, Weight
 from headrace.core.shape import Shape as Dims
 from headrace.core.shape import TensorShape, as_dims, compatible, is_static, merge, refines
 from headrace.core.static import normalize_axis, require_rank, static_value, value_as_shape
@@ -238,7 +238,7 @@ def squeeze(input: Any, axis: Any = None, name: str | None = None) -> Tensor:
     return Squeeze(input, squeeze_dims=tuple(map(int, axes)), name=name)
 
 
-Transpose = Op("Transpose(x: T, perm: Tperm) -> y: T", Tperm=INDEX, **_VIEW)
+Transpose = Op("Transpose(x: T, perm: Tperm) -> y: T", Tperm=INDEX, weight=Weight.LIGHT, **_VIEW)
 
 
 @Transpose.shape

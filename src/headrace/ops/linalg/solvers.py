@@ -41,10 +41,18 @@ MatrixInverse.shape(matrices.square_shape)
 Cholesky.shape(matrices.square_shape)
 
 
+def _invert_one(x: Array) -> Array:
+    factors, pivots, singular = matrices.lapack("getrf", x.dtype)(x.T)
+    if singular:
+        raise matrices.not_invertible()
+    return matrices.lapack("getri", x.dtype)(factors, pivots, lwork=64 * len(x), overwrite_lu=True)[0].T
+
+
 @MatrixInverse.kernel
 def _inverse_kernel(x: Array, adjoint: bool) -> Array:
+    x = widened(x)
     try:
-        inverse = np.linalg.inv(widened(x))
+        inverse = matrices.each_matrix(_invert_one, x, x) if matrices.is_large(x) else np.linalg.inv(x)
     except np.linalg.LinAlgError:
         raise matrices.not_invertible() from None
     return matrices.adjoint_array(inverse) if adjoint else inverse
@@ -150,8 +158,9 @@ def _banded(bands: Tensor, rhs: Tensor, lower: bool, adjoint: bool) -> Tensor:
 
 
 def _cholesky_or_nan(x: Array) -> Array:
-    factor, failed = matrices.lapack("potrf", x.dtype)(x, lower=True)
-    return np.tril(np.full_like(x, np.nan)) if failed else factor
+    # LAPACK stores columns, so on the transpose nothing has to be rearranged.
+    factor, failed = matrices.lapack("potrf", x.dtype)(x.T, lower=False)
+    return np.tril(np.full_like(x, np.nan)) if failed else factor.T
 
 
 @Cholesky.kernel
