@@ -69,7 +69,7 @@ def with_keras(build):
 
 @with_keras
 def efficientnet(jit, keras, kit):
-    return kit.predict(jit, keras.applications.EfficientNetB0, 2 * 290e6, side=192, batch=2)
+    return kit.predict(jit, keras.applications.EfficientNetB0, 0, side=160, batch=3)
 
 
 @with_keras
@@ -80,7 +80,7 @@ def fit_gru(jit, keras, kit):
         layers.Bidirectional(layers.GRU(40)),
         layers.Dense(6, "softmax"),
     ]
-    return kit.epoch(jit, stack, normal(480, 45, 9), 24)
+    return kit.epoch(jit, stack, normal(600, 38, 11), 30)
 
 
 @with_keras
@@ -94,7 +94,7 @@ def fit_separable(jit, keras, kit):
             layers.Activation("silu"),
         ]
     stack += [layers.GlobalAveragePooling2D(), layers.Dense(10, "softmax")]
-    return kit.epoch(jit, stack, normal(240, 41, 41, 3), 24)
+    return kit.epoch(jit, stack, normal(200, 47, 47, 3), 20)
 
 
 @with_keras
@@ -110,18 +110,18 @@ def fit_sparse(jit, keras, kit):
     model = kit.seeded(keras.Sequential([keras.Input((12,), dtype="int32"), *stack]))
     model.compile(keras.optimizers.SGD(0.1), "sparse_categorical_crossentropy", jit_compile=jit)
     x, y = rng.integers(100_000, size=(10_000, 12), dtype=np.int32), rng.integers(3, size=10_000)
-    return lambda: model.fit(x, y, 200, shuffle=False, verbose=0).history["loss"][0], 0
+    return lambda: model.fit(x, y, 125, shuffle=False, verbose=0).history["loss"][0], 0
 
 
 WORKLOADS = {
-    "train_mlp_odd": sized(mlp, batch=77, widths=[301, 173, 59, 7]),
-    "train_mlp_large_batch": sized(mlp, batch=4096, widths=[100, 256, 256, 10]),
-    "train_cnn_odd": sized(cnn, batch=19, side=37, channels=[3, 24, 40]),
-    "train_gru": sized(gru, batch=48, steps=35, inputs=20, units=96),
-    "train_embedding": sized(bag_of_words, batch=256, length=30, words=20_000, width=48),
-    "train_bert": sized(transformer, batch=4, length=128, width=768, heads=12, layers=2, words=1000),
-    "reductions": sized(statistics, rows=2000, columns=700),
-    "float64": sized(double_precision, rows=200, width=150, steps=20),
+    "train_mlp_odd": sized(mlp, batch=93, widths=[257, 199, 43, 11]),
+    "train_mlp_large_batch": sized(mlp, batch=3000, widths=[90, 320, 192, 12]),
+    "train_cnn_odd": sized(cnn, batch=23, side=33, channels=[3, 20, 52]),
+    "train_gru": sized(gru, batch=40, steps=45, inputs=28, units=80),
+    "train_embedding": sized(bag_of_words, batch=300, length=25, words=30_000, width=40),
+    "train_bert": sized(transformer, batch=6, length=96, width=768, heads=12, layers=2, words=1000),
+    "reductions": sized(statistics, rows=1700, columns=900),
+    "float64": sized(double_precision, rows=170, width=180, steps=25),
     "keras_efficientnet": efficientnet,
     "keras_fit_gru": fit_gru,
     "keras_fit_separable": fit_separable,
