@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from headrace.compiler.options import compile_policy, disabled_passes
 from headrace.core import dtypes
+from headrace.core.context import context
 from headrace.core.graph import Const, Graph, Node
 from headrace.core.shape import is_static
 from headrace.core.tensor import EagerTensor, Tensor
@@ -97,8 +98,22 @@ class _Interpreter:
     """Runs a graph with eager kernels. It is also the oracle for compiled code."""
 
     def __init__(self, graph: Graph, nodes: list[Node]) -> None:
-        self.graph, self.nodes = graph, nodes
+        # Values are appended to one list: the arguments, the constants, then each node's outputs.
+        constants = [node for node in nodes if node.op is Const]
+        others = [node for node in nodes if node.op is not Const]
+        tensors = [*graph.inputs, *(tensor for node in constants + others for tensor in node.outputs)]
+        places = {id(tensor): place for place, tensor in enumerate(tensors)}
+        self.constants = [EagerTensor(node.attrs["value"], node.attrs["dtype"]) for node in constants]
+        self.steps = [(node, [places[id(tensor)] for tensor in node.inputs]) for node in others]
+        self.outputs = [places[id(tensor)] for tensor in graph.outputs]
 
     def __call__(self, arguments: Sequence[Tensor]) -> list[Tensor]:
+        values, outer = [*arguments, *self.constants], context.source
+        try:
+            for node, places in self.steps:
+                context.source = node.source
+                values += node.op.run([values[place] for place in places], node.attrs)
+        finally:
+            context.source = outer
         # Tapes tell tensors apart by identity, so an output is never the argument itself.
-        return [EagerTensor(t._storage, t.dtype) for t in self.graph.replay(arguments, self.nodes)]
+        return [EagerTensor(values[place]._storage, values[place].dtype) for place in self.outputs]

@@ -20,9 +20,7 @@ def explain(fn: Callable[..., Any], *args: Any, timed: bool = False, **kwargs: A
     concrete, tensors = (fn if isinstance(fn, Function) else function(fn))._bind(args, kwargs)
     executable, arguments = concrete._executable, [*tensors, *concrete.graph.captured]
     if executable.interprets(arguments):
-        text = (
-            f"{concrete.graph.name}: interpreted, as compiling would not pay (see HEADRACE_COMPILE)"
-        )
+        text = f"{concrete.graph.name}: interpreted, as compiling would not pay (see HEADRACE_COMPILE)"
     else:
         runner = executable.compile(arguments)
         text = describe(concrete.graph.name, runner, runner.time_steps(arguments, 19) if timed else None)

@@ -94,7 +94,8 @@ Softsign, SoftsignGrad = _activation("Softsign", FLOATS, from_output=False, curv
 
 
 # The bodies select on comparisons that NaN fails, so that NaN comes through.
-Relu.kernel(lambda x: np.maximum(x, x.dtype.type(0)))
+_ZEROS = {dtype.numpy: np.zeros((), dtype.numpy) for dtype in REAL}  # NumPy takes arrays faster than scalars
+Relu.kernel(lambda x: np.maximum(x, _ZEROS[x.dtype]))
 Relu.composite(lambda x: comparison.SelectV2(x < 0, 0, x))
 ReluGrad.kernel(lambda gradients, x: _zero_unless(x > 0, gradients))
 ReluGrad.composite(lambda gradients, x: comparison.SelectV2(x > 0, gradients, 0))

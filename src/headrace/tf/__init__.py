@@ -1,5 +1,6 @@
 """TensorFlow's public names. `import tensorflow` gives this module; its namespaces load on first use."""
 
+import importlib as _importlib
 import typing as _typing
 
 from headrace._alias import load_keras as _load_keras
@@ -16,32 +17,23 @@ from headrace.tf.version import VERSION as __version__
 _load_namespace = _lazy.lazy_getattr(__name__)
 __dir__ = _lazy.lazy_dir(__name__)
 
+# The top-level names that load on first use, by the module that has them.
+_LAZY_NAMES = {
+    "headrace.tf.linalg": ("eig", "eigvals"),
+    "headrace.tf._top.text": ("as_string", "fingerprint", "make_ndarray", "make_tensor_proto"),
+    "headrace.tf._top.rare": ("approx_top_k", "edit_distance", "guarantee_const", "unravel_index"),
+    "headrace.tf._top.composites": ("RaggedTensor", "RaggedTensorSpec", "SparseTensor", "SparseTensorSpec"),
+    "headrace.tf._top.graphs": ("Graph", "import_graph_def"),
+    "headrace.data.optional": ("OptionalSpec",),
+}
+
 
 def __getattr__(name: str) -> _typing.Any:
     if name == "keras":
         return globals().setdefault("keras", _load_keras())
     if name in ("initializers", "losses", "metrics", "optimizers"):
         return globals().setdefault(name, getattr(_load_keras(), name))
-    if name in ("eig", "eigvals"):
-        return globals().setdefault(name, getattr(_load_namespace("linalg"), name))
-    if name in ("as_string", "fingerprint", "make_ndarray", "make_tensor_proto"):
-        from headrace.tf._top import text
-
-        return globals().setdefault(name, getattr(text, name))
-    if name in ("approx_top_k", "edit_distance", "guarantee_const", "unravel_index"):
-        from headrace.tf._top import rare
-
-        return globals().setdefault(name, getattr(rare, name))
-    if name in ("RaggedTensor", "RaggedTensorSpec", "SparseTensor", "SparseTensorSpec"):
-        from headrace.tf._top import composites
-
-        return globals().setdefault(name, getattr(composites, name))
-    if name in ("Graph", "import_graph_def"):
-        from headrace.tf._top import graphs
-
-        return globals().setdefault(name, getattr(graphs, name))
-    if name == "OptionalSpec":
-        from headrace.data.optional import OptionalSpec
-
-        return globals().setdefault(name, OptionalSpec)
+    for module, names in _LAZY_NAMES.items():
+        if name in names:
+            return globals().setdefault(name, getattr(_importlib.import_module(module), name))
     return _load_namespace(name)
