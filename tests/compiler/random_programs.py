@@ -165,6 +165,18 @@ class Program:
         rows, columns = self.random.choices([1, 3, 20, 40, 200], k=2)
         return tf.tanh(self.fit([rows, terms], x) @ self.fit([terms, columns]) / terms)
 
+    def make_dense_layer(self, x):
+        """Its weights come from a variable, so that they can be kept and packed between calls."""
+        inputs, outputs = self.random.choice([50, 96]), self.random.choice([96, 128, 192])
+        weights = tf.sin(self.fit([inputs, outputs], self.random.choice(self.variables).read_value()))
+        return tf.tanh(self.fit([self.random.choice(EXTENTS), inputs], x) @ weights / inputs)
+
+    def make_relaxation(self, x):
+        push = self.fit(x.shape)
+        steps = self.random.randint(2, 9)
+        result = tf.while_loop(lambda n, x: n < steps, lambda n, x: (n + 1, tf.tanh(x) / 2 + push), (0, x))[1]
+        return tf.stop_gradient(result)
+
     def make_convolution(self, x):
         groups, size = self.random.choice([1, 1, 2, 8]), self.random.choices([1, 2, 3], k=2)
         inputs, outputs = self.random.choices([1, 3, 8, 20], k=2)

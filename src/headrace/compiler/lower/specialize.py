@@ -336,7 +336,7 @@ class Specializer(Graph):
         return self.wrap(value, dtype, shape) if boxed else self.tensor(Shaped(self.ir, value, shape))
 
     def _export(self, tensor: Tensor) -> tuple[list[tuple[Value, Any]], Callable[..., Tensor] | None]:
-        """The values from which Python rebuilds a tensor, with their shapes, and how, if it takes any doing."""
+        """The values from which Python rebuilds a tensor, their shapes, and a function if one is needed."""
         held = tensor.held if isinstance(tensor, Lowered) else None
         if held is None:
             return [], lambda: tensor
