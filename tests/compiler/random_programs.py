@@ -130,6 +130,13 @@ class Program:
         parts = tf.split(x, next(count for count in (4, 3, 2, 1) if x.shape[axis] % count == 0), axis)
         return tf.add_n([self.make_unary(part) for part in parts])
 
+    def make_gates(self, x):
+        """Slices side by side or overlapping, whose gradients are added up."""
+        x = self.ranked(x)
+        width = max(x.shape[-1] // self.random.choice([2, 3]), 1)
+        start = self.random.choice([min(width, x.shape[-1] - width), x.shape[-1] - width, width // 2])
+        return tf.sigmoid(x[..., :width]) * tf.tanh(x[..., start : start + width])
+
     def make_concat(self, x):
         x = self.ranked(x)
         axis, shape = self.axis(x), x.shape.as_list()
