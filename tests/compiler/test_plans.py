@@ -160,3 +160,13 @@ def test_a_short_last_batch_leaves_the_model_compiled(explain):
     assert total(x).numpy() == pytest.approx(sum(x[i : i + 4].sum(1).mean() for i in (0, 4, 8)))
     assert re.search(r"PYTHON MatMul .*compiled apart", explain(total, x))
     assert " 0 steps that leave native code" in explain(total, np.ones((12, 3), np.float32))
+
+
+@pytest.mark.parametrize("outputs", [20, 96, 128])
+def test_packed_weights_keep_to_the_groups_of_a_convolution(outputs):
+    filters = tf.Variable(tf.random.stateless_normal([3, 3, 8, 8 * outputs], [1, 2]))
+    image = tf.random.stateless_normal([1, 6, 6, 64], [3, 4])
+    found = tf.function(lambda x: tf.nn.conv2d(x, filters, 1, "VALID"))(image)
+    windows = np.lib.stride_tricks.sliding_window_view(image.numpy().reshape(6, 6, 8, 8), (3, 3), (0, 1))
+    wanted = np.einsum("yxgcij,ijcgo->yxgo", windows, filters.numpy().reshape(3, 3, 8, 8, outputs))
+    np.testing.assert_allclose(found, wanted.reshape(found.shape), atol=1e-4)

@@ -58,9 +58,10 @@ def _is_reused(dot: Value) -> bool:
 
 
 def _pack(dot: Value, widest: int) -> None:
-    (left, right), (_, window, terms) = dot.inputs, dot.attr
+    (left, right), (*windows, terms) = dot.inputs, dot.attr
     domain = Domain([Axis(dot.size), Axis(terms, reduced=True)])
-    index = domain.solve(lambda: domain.through(window, domain.flat()))
+    # Both operands cut the loops: a panel must not straddle two groups of a convolution.
+    _, index = domain.solve(lambda: [domain.through(window, domain.flat()) for window in windows])
     extents, strides = [axis.extent for axis in domain.axes], [*map(index.stride, range(len(domain.axes)))]
     column = max(number for number, axis in enumerate(domain.axes) if not axis.reduced)
     width = next(
