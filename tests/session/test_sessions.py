@@ -357,3 +357,12 @@ def test_training_through_a_loop_and_a_branch(tf):
         step = v1.train.GradientDescentOptimizer(0.1).minimize(loss)
         session.run(w.initializer)
         return [(session.run([step, loss], {x: rows}), w.eval()) for rows in (X, -X[:2])]
+
+
+@same_as_tensorflow
+def test_the_eager_seed_does_not_reach_a_graph(tf):
+    tf.random.set_seed(5)
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        drawn = session.run(tf.random.uniform([3], seed=1))
+    tf.random.set_seed(None)
+    return drawn

@@ -84,9 +84,8 @@ def _as_seed(seed: Any) -> int | None:
 
 def _seeds_of(graph: Graph) -> _GraphSeeds:
     if graph not in _graph_seeds:
-        _graph_seeds[graph] = _GraphSeeds(
-            _global_seed if graph.outer is None else _seeds_of(graph.outer).seed
-        )
+        around = _global_seed if graph.outer is None else _seeds_of(graph.outer).seed
+        _graph_seeds[graph] = _GraphSeeds(None if graph.is_program else around)  # a tf.Graph has only its own
     return _graph_seeds[graph]
 
 
