@@ -27,7 +27,6 @@ class Context(threading.local):
     def __init__(self) -> None:
         self.graph: Graph | None = None  # None: ops run at once
         self.recorders: tuple[Recorder, ...] = ()  # those opened in the current graph
-        self.eager_recorders: tuple[Recorder, ...] = ()  # those waiting outside all graphs
         self.name_scope = ""  # empty, or ends in "/"
         self.device = ""
         self.source: Source | None = None  # while replaying: where the user wrote the current node

@@ -117,8 +117,7 @@ class Graph:
     @contextlib.contextmanager
     def as_default(self) -> Iterator[Graph]:
         """Add ops to this graph for a block. Tapes opened outside do not hear them."""
-        waiting = context.recorders if context.graph is None else context.eager_recorders
-        with override(graph=self, recorders=(), eager_recorders=waiting):
+        with override(graph=self, recorders=()):
             yield self
 
     def unique_name(self, name: str) -> str:

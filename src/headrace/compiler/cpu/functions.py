@@ -111,7 +111,8 @@ def from_libm(name: str, *operands: Val) -> Val:
     return spills[0].load(vector)
 
 
-def _scaled_erfc(t: float) -> float:
+def _scaled_erfc(centred: float) -> float:
+    t = centred + 0.5
     x = 2 / t - 2
     return math.erfc(x) * math.exp(x * x) / t
 
@@ -123,9 +124,7 @@ def _erf_over_x(square: float) -> float:
 def _erfc_of_magnitude(x: Val) -> Val:
     size = x.intrinsic("fabs").at_most(10.0)
     t = 1.0 / size.fma(0.5, 1.0)
-    return (
-        exp(-(size * size)) * t * _polynomial(t - 0.5, _fit(lambda u: _scaled_erfc(u + 0.5), 10, -1 / 3, 0.5))
-    )
+    return exp(-(size * size)) * t * _polynomial(t - 0.5, _fit(_scaled_erfc, 10, -1 / 3, 0.5))
 
 
 def erfc32(x: Val) -> Val:
