@@ -65,7 +65,7 @@ def test_run_passes_on_arguments_and_the_exit_status(tmp_path):
 def test_bad_command_lines(arguments):
     result = run(*HEADRACE, *arguments)
     assert result.returncode == 2
-    assert result.stderr.startswith("headrace: ") and "usage:" in result.stderr
+    assert result.stderr.startswith("headrace") and "Traceback" not in result.stderr
 
 
 def test_help_and_version_need_no_numpy():

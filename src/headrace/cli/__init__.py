@@ -1,71 +1,56 @@
-"""The `headrace` command."""
+"""The `headrace` command. A subcommand's module is imported only when it is asked for."""
 
 from __future__ import annotations
 
-import os
+import importlib
 import sys
 from collections.abc import Sequence
 
 import headrace
+from headrace.cli.command import COULD_NOT_RUN, UsageError
 
-_USAGE = """\
-usage: headrace run [PYTHON OPTIONS] (SCRIPT | -m MODULE | -c CODE) [ARGS ...]
-       headrace --help | --version
-
-`headrace run ARGS` is `python ARGS` with `import tensorflow` giving headrace, in child
-processes too, even where TensorFlow is installed. Where it is not, plain `python` does the same.
-"""
-
-
-def run(arguments: Sequence[str]) -> int:
-    """Becomes `python ARGUMENTS`, with our `tensorflow` package ahead of any other."""
-    standin = os.path.join(os.path.dirname(os.path.abspath(headrace.__file__)), "_standin")
-    search_path = os.pathsep.join(filter(None, [standin, os.environ.get("PYTHONPATH")]))
-    environment = {**os.environ, "PYTHONPATH": search_path}
-    command = [sys.executable, *arguments]
-    if os.name == "posix":
-        os.execve(sys.executable, command, environment)
-    # On Windows, exec would return to the shell while the program still runs.
-    import subprocess
-
-    return subprocess.call(command, env=environment)
+_COMMANDS = {
+    "run": "run a Python program with `import tensorflow` giving headrace",
+    "launch": "run a program as several workers, on this machine or on many",
+    "check": "list what a program or model uses that headrace lacks, without running it",
+    "upgrade": "rewrite TensorFlow 1 scripts and notebooks to names that run today",
+    "model": "show or run a SavedModel, or list a checkpoint's variables",
+    "profile": "run a program, and write a trace and a report of where its time went",
+    "serve": "serve SavedModels over REST and gRPC, as TensorFlow Serving does",
+    "build": "compile a model to an object file and a C header, for this or another processor",
+    "info": "print versions, processor features, threads and the cache",
+    "cache": "empty the cache of machine code",
+}
 
 
-def _blocked_option(arguments: Sequence[str]) -> str | None:
-    """The interpreter option, if any, that makes Python ignore PYTHONPATH."""
-    remaining = iter(arguments)
-    for argument in remaining:
-        if not argument.startswith("-") or argument in ("-", "--"):
-            break
-        for position, letter in enumerate("" if argument.startswith("--") else argument[1:], start=2):
-            if letter in "EI":
-                return f"-{letter}"
-            if letter in "cm":
-                return None
-            if letter in "WX":
-                if position == len(argument):
-                    next(remaining, None)
-                break
-    return None
+def _usage() -> str:
+    commands = "".join(f"  {name:9}{summary}\n" for name, summary in _COMMANDS.items())
+    return (
+        "usage: headrace COMMAND [--help | ARGS ...]\n       headrace --help | --version\n\n"
+        f"{commands}\n"
+        "The exit status is 0 for success, 1 if problems were found, and 2 if the command could not run.\n"
+        "run, launch and profile pass on the program's own status.\n"
+    )
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs the command line and returns its exit status."""
     match list(sys.argv[1:] if argv is None else argv):
-        case ["-h" | "--help" | "help"] | ["run", "-h" | "--help"]:
-            sys.stdout.write(_USAGE)
+        case ["-h" | "--help" | "help"]:
+            sys.stdout.write(_usage())
             return 0
         case ["--version"]:
             sys.stdout.write(f"headrace {headrace.__version__}\n")
             return 0
-        case ["run", *arguments]:
-            option = _blocked_option(arguments)
-            if option is None:
-                return run(arguments)
-            problem = f"{option} makes Python ignore PYTHONPATH, which `run` depends on; leave it out"
+        case [command, *arguments] if command in _COMMANDS:
+            try:
+                return importlib.import_module(f"headrace.cli.{command}").main(arguments)
+            except UsageError as error:
+                sys.stderr.write(f"headrace {command}: {error}\n")
+                return COULD_NOT_RUN
         case [command, *_]:
             problem = f"unknown command {command!r}"
         case _:
             problem = "a command is needed"
-    sys.stderr.write(f"headrace: {problem}\n\n{_USAGE}")
-    return 2
+    sys.stderr.write(f"headrace: {problem}\n\n{_usage()}")
+    return COULD_NOT_RUN

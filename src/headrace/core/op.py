@@ -108,6 +108,7 @@ class Op:
         self.composite_rule: Callable[..., Any] | None = None
         self.gradient_rule: Callable[..., Any] | None = None
         self.known_rule: Callable[..., Any] | None = None
+        self.native_rule: Callable[..., Any] | None = None
         self._defaults = {name: value for name, value in self.attrs.items() if value is not REQUIRED}
         output_types = {argument.type for argument in self.signature.outputs}
         self._type_attrs = [name for name in self.attrs if name in allowed or name in output_types]
@@ -142,6 +143,11 @@ class Op:
     def known(self, rule: Rule) -> Rule:
         """Attach a rule from input tensors to what is known of the output's value (see `static.py`)."""
         self.known_rule = rule
+        return rule
+
+    def native(self, rule: Rule) -> Rule:
+        """Attach a rule from inputs of static shapes to the `NativeCall` that compiled code makes."""
+        self.native_rule = rule
         return rule
 
     def __call__(self, *inputs: Any, name: str | None = None, **attrs: Any) -> Any:
