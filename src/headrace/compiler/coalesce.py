@@ -42,6 +42,8 @@ def live_after(steps: list[Step], buffers: list[Buffer]) -> list[int]:
 
 def _cannot_overwrite(step: Step, target: Buffer) -> int:
     """The buffers that a step reads anywhere but at the element of `target` that it is about to write."""
+    if step.is_direct_call:
+        return bits(step.reads) | bits(other for other in step.writes if other is not target)
     if step.kind != "kernel":
         return 0
     kernel: Kernel = step.detail

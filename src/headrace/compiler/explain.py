@@ -71,6 +71,8 @@ def _step_lines(runner: Runner) -> list[tuple[Any, str]]:
 
 
 def describe_step(step: Step, runner: Runner) -> str:
+    if step.is_direct_call:
+        return f"call {step.detail[0].direct.call.name}: {_ops(step.origins)}"
     if step.kind == "host":
         reason = step.detail[0].reason
         return f"PYTHON {_ops(step.origins)}: {reason}" if reason else f"raise from {_ops(step.origins)}"

@@ -13,7 +13,7 @@ Values have sizes but no shapes, so a reshape is nothing at all. The ops, and th
     dot         a Dot: a sum of products, with strided operands
     load        (variable, the effect after which it is read or None)
     store       the variable
-    host        a HostCall: Python runs it
+    host        a HostCall: Python runs it, or a C function
     loop        a Loop
     branch      two Blocks, for true and false
     carry       which loop variable, as the body sees it
@@ -30,6 +30,7 @@ from typing import Any, NamedTuple
 
 from headrace.compiler.index import Window
 from headrace.core.dtypes import DType
+from headrace.core.native import NativeCall
 from headrace.core.source import Source
 from headrace.core.tensor import Tensor
 
@@ -113,6 +114,13 @@ class Dot(NamedTuple):
     terms: int
 
 
+class Direct(NamedTuple):
+    """A C function that fills all of `results`, wanted or not. The last is its status."""
+
+    call: NativeCall
+    results: list[Value]
+
+
 @dataclass(eq=False)
 class HostCall:
     """`run` takes and returns eager tensors. Native operands have the given shapes."""
@@ -122,3 +130,4 @@ class HostCall:
     output_shapes: list[tuple[int, ...] | None]
     reason: str
     touches_variables: bool = False
+    direct: Direct | None = None  # what to call instead of `run`

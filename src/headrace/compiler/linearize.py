@@ -107,7 +107,8 @@ class Linearization:
             self.steps.append(step)
 
     def _host(self, node: Value) -> None:
-        outputs = {value.attr: self._of(value) for value in self.fusion.live.results[node]}
+        results = node.attr.direct.results if node.attr.direct else self.fusion.live.results[node]
+        outputs = {value.attr: self._of(value) for value in results}
         reads = [self._of(value) for value in node.inputs]
         detail = node.attr, tuple(outputs)
         self.steps.append(Step("host", detail, reads, list(outputs.values()), origins=(node.origin,)))

@@ -55,3 +55,7 @@ class Step:
     arguments: list[Buffer] = field(default_factory=list)
     origins: tuple[Origin, ...] = ()
     may_pause: bool = True  # before it, each variable is wholly old or wholly new
+
+    @property
+    def is_direct_call(self) -> bool:
+        return self.kind == "host" and self.detail[0].direct is not None

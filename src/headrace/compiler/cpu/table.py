@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from headrace.compiler.cpu import jit
+from headrace.compiler.cpu.direct import adapt
 from headrace.compiler.cpu.point import ENTRY
 from headrace.compiler.cpu.runtime import runtime_for
 from headrace.compiler.cpu.target import Target
@@ -60,7 +61,9 @@ class Table:
 
     def _row(self, step: Step, picks: list[int]) -> dict[Row, int]:
         common = {Row.MAY_PAUSE: int(step.may_pause), Row.COST: 2}
-        if step.kind == "host" or (step.kind == "copy" and step.writes[0].boxed):
+        if (step.kind == "host" and not step.is_direct_call) or (
+            step.kind == "copy" and step.writes[0].boxed
+        ):
             self.python_steps[self.positions[step]] = step
             return {Row.KIND: Kind.LEAVE}
         if step.kind == "jump":
@@ -73,6 +76,12 @@ class Table:
             buffers, offsets, sizes = step.reads + step.writes, [0, 0], [step.writes[0].nbytes]
             function = self.runtime.library.addresses["copy"]
             nanoseconds, chunks = sizes[0] / _COPY_BYTES_PER_NANOSECOND, 1
+        elif step.is_direct_call:
+            buffers = step.reads + step.writes
+            library, sizes = adapt(step.detail[0].direct.call, len(buffers), self.target)
+            self._libraries.append(library)
+            function, (nanoseconds, chunks) = library.addresses[ENTRY], library.launch
+            offsets = [0] * len(buffers)
         else:
             buffers = step.arguments
             kernel, offsets = without_offsets(step.detail, [buffer.dtype.size for buffer in buffers])

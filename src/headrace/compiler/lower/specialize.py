@@ -17,6 +17,7 @@ import numpy as np
 from headrace.compiler.ir import Block, HostCall, Origin, Value
 from headrace.compiler.lower.dense_list import DenseList
 from headrace.compiler.lower.memory import Memory, Variable, Writes
+from headrace.compiler.lower.native import call_directly
 from headrace.compiler.lower.reductions import any_of
 from headrace.compiler.lower.rules import LOWERINGS, SPECIAL_LOWERINGS, Site
 from headrace.compiler.lower.shaped import Shaped
@@ -252,7 +253,10 @@ class Specializer(Graph):
         shapes: Any,
         known: Array | None,
     ) -> list[Any] | None:
-        """Through the op's lowering or its body; None if it has neither."""
+        """Through the op's C function, its lowering or its body; None if it has none."""
+        if op.native_rule is not None and shapes is not None:
+            outputs = zip(op.signature.spread_outputs(types, len(shapes)), shapes, strict=True)
+            return call_directly(self, op, inputs, attrs, list(outputs))
         rule = LOWERINGS.get(op.name)
         if rule is None and op.composite_rule is None:
             return None
