@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace.core import guard
 from headrace.core.tensor import Array, Handle
 
 ALIGNMENT = 64  # bytes: a cache line, and the widest vector
@@ -26,6 +27,8 @@ def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     """Memory that starts on a cache line. Views of the result keep it as their base."""
     if dtype.kind == "O":
         return np.empty(shape, dtype)
+    if guard.side:
+        return guard.empty(shape, dtype)
     # A view's base skips over arrays to the one that owns the memory, but stops before a bytearray.
     raw = bytearray(math.prod(shape) * dtype.itemsize + ALIGNMENT)
     return np.ndarray(shape, dtype, raw, -np.frombuffer(raw, np.uint8).ctypes.data % ALIGNMENT)

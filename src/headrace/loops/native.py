@@ -10,7 +10,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from headrace.compiler.cpu.builder import I64, POINTER, Code, Type, Val
+from headrace.core import guard
 from headrace.ops import random_bits
 
 GIVE_UP = -1  # what a parser returns on data that it leaves to Python
@@ -29,8 +32,11 @@ def require(code: Code, condition: Val) -> None:
 
 
 @functools.cache
-def function(emit: Callable[[Code], None], name: str, parameter_count: int) -> Any:
-    """The function `name` that `emit` writes. It takes addresses and integers, and releases the GIL."""
+def function(emit: Callable[[Code], None], name: str, parameter_count: int) -> Callable[..., int]:
+    """The function `name` that `emit` writes. It takes contiguous arrays, bytes and integers.
+
+    It releases the GIL.
+    """
     from headrace.compiler.cpu import jit, point, target
 
     def write(code: Code) -> Any:
@@ -44,13 +50,19 @@ def function(emit: Callable[[Code], None], name: str, parameter_count: int) -> A
         library.addresses[name]
     )
     loaded.library = library  # which keeps the code mapped
-    return loaded
+
+    def call(*arguments: Any) -> int:
+        if guard.side:
+            return guard.call(loaded, arguments)
+        return loaded(*[each.ctypes.data if isinstance(each, np.ndarray) else each for each in arguments])
+
+    return call
 
 
 def run(emit: Callable[..., None], *arguments: Any) -> None:
     """Run the loop that `emit` writes. It is given a pointer for each contiguous array, and each integer."""
     kinds = tuple(I64 if isinstance(each, int) else POINTER for each in arguments)
-    _loop(emit, kinds)(*(each if isinstance(each, int) else each.ctypes.data for each in arguments))
+    _loop(emit, kinds)(*arguments)
 
 
 @functools.cache

@@ -164,8 +164,8 @@ def scan(
     cells = Cells(
         b"".join(lines), np.empty((*shape, 2), np.int64), np.zeros(shape, np.int64), np.zeros(shape, bool)
     )
-    inputs = cells.data, lengths.ctypes.data, _field_table(tuple(types), indices), _EXACT_POWERS
-    outputs = [array.ctypes.data for array in (cells.spans, cells.numbers, cells.is_read)]
+    inputs = cells.data, lengths, _field_table(tuple(types), indices), _EXACT_POWERS
+    outputs = cells.spans, cells.numbers, cells.is_read
     options = len(lines), indices[-1] + 1, int(bool(selected)), delimiter[0], _QUOTE if use_quotes else 256
     status = native.function(_emit_split, "split", 12)(*inputs, *outputs, *options)
     return None if status == native.GIVE_UP else cells

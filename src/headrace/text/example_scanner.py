@@ -187,16 +187,13 @@ def scan(records: list[bytes], wanted: dict[bytes, DType]) -> list[tuple[Array, 
     data, rows, columns = b"".join(records), len(records), len(wanted)
     lengths = np.fromiter(map(len, records), np.int64, rows)
     spans = np.zeros((columns, rows, 2), np.int64)
-    if (
-        locate(data, lengths.ctypes.data, rows, *_hash_table(tuple(wanted)), spans.ctypes.data)
-        == native.GIVE_UP
-    ):
+    if locate(data, lengths, rows, *_hash_table(tuple(wanted)), spans) == native.GIVE_UP:
         return None
     tags = np.array([_LIST_TAGS[dtype] for dtype in wanted.values()], np.int64).tobytes()
     counts, bounds = np.full((columns, rows), -1, np.int64), np.empty((columns, 2), np.int64)
-    arguments = data, spans.ctypes.data, rows, tags, columns, counts.ctypes.data, bounds.ctypes.data
+    arguments = data, spans, rows, tags, columns, counts, bounds
     out = np.empty(min(2 * len(data), _FIRST_CAPACITY), np.uint8)
-    while (needed := decode(*arguments, out.ctypes.data, len(out))) > len(out):
+    while (needed := decode(*arguments, out, len(out))) > len(out):
         out = np.empty(needed, np.uint8)
     if needed == native.GIVE_UP:
         return None

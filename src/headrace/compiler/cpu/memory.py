@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import errors
+from headrace.core import errors, guard
 from headrace.core.storage import ALIGNMENT
 from headrace.core.tensor import Array
 
@@ -20,6 +20,8 @@ _UNUSED = 3  # references to a block: from its pair, from the loop below, and fr
 
 def new_result(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     """An array that nothing else refers to. Every view of it keeps its block from being used again."""
+    if guard.side:
+        return guard.empty(shape, dtype)
     size = math.prod(shape) * dtype.itemsize
     if size < _SMALLEST_KEPT:
         return np.empty(shape, dtype)

@@ -17,7 +17,7 @@ from headrace.compiler.cpu.table import Table
 from headrace.compiler.cpu.walker import Frame, Row
 from headrace.compiler.plan import Plan
 from headrace.compiler.steps import Buffer, Step
-from headrace.core import errors, storage
+from headrace.core import errors, guard, storage
 from headrace.core.source import explain_failure
 from headrace.core.storage import Cell, aligned_empty
 from headrace.core.tensor import Array, EagerTensor, Tensor
@@ -33,6 +33,7 @@ class Workspace:
         self.arena = np.empty(0, np.uint8)
         self.frames: weakref.WeakKeyDictionary[Runner, Array] = weakref.WeakKeyDictionary()
         self.tenant: Table | None = None
+        self.apart: dict[Buffer, Array] = {}  # between guard pages, in place of the arena's buffers
         self.address = 0  # of the tenant's frame
         self.versions: list[int] | None = None  # of the variables from which its prologue was computed
 
@@ -44,6 +45,12 @@ class Workspace:
             self.arena = block[start:][: runner.plan.arena_bytes]
         if runner not in self.frames:
             self.frames[runner] = runner.new_frame(self.arena.ctypes.data)
+        if guard.side:
+            self.apart = {
+                each: guard.empty((each.size,), each.dtype.numpy) for each in runner.table.at_home("arena")
+            }
+            frame = self.frames[runner]
+            frame[len(frame) - len(self.apart) :] = [array.ctypes.data for array in self.apart.values()]
         self.tenant, self.address, self.versions = runner.table, self.frames[runner].ctypes.data, None
 
 
@@ -105,6 +112,8 @@ class Runner:
         arrays = [
             np.asarray(arguments[position]._storage, order="C") for position in self.positions
         ] + results
+        if guard.side:
+            arrays[: len(self.positions)] = map(guard.copy, arrays[: len(self.positions)])
         if self.is_parallel and not self.runtime.has_workers:
             self.runtime.start_workers()
         boxes: Boxes = {}
@@ -174,6 +183,8 @@ class Runner:
             ]
 
     def _view(self, buffer: Buffer, space: Workspace, arrays: list[Array], cells: list[Cell]) -> Array:
+        if buffer in space.apart:
+            return space.apart[buffer]
         if buffer.home == "arena":
             return np.ndarray(buffer.size, buffer.dtype.numpy, space.arena, buffer.offset)
         if buffer.home == "constant":
