@@ -131,9 +131,6 @@ def test_programs_that_look_for_a_tpu_fall_back():
 def test_switches_that_cannot_be_honoured_say_so():
     with pytest.raises(NotImplementedError, match="set_global_policy"):
         tf.config.optimizer.set_experimental_options({"auto_mixed_precision": True})
-    with pytest.warns(UserWarning, match="CPU:0"):
-        tf.debugging.set_log_device_placement(True)
-    tf.debugging.set_log_device_placement(False)
 
 
 @pytest.mark.parametrize(

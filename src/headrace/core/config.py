@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import operator
-import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from headrace.core.context import CPU, settings
+from headrace.core.context import settings
+from headrace.core.device import devices as _devices
 
 if TYPE_CHECKING:
     import logging
@@ -46,7 +46,6 @@ class _Hints:
     cpu_parts: list[LogicalDeviceConfiguration] | None = None
     synchronous = True
     device_policy = "silent"
-    log_placement = False
     filter_tracebacks = True
 
 
@@ -61,8 +60,11 @@ def list_physical_devices(device_type: str | None = None) -> list[PhysicalDevice
 
 def list_logical_devices(device_type: str | None = None) -> list[LogicalDevice]:
     """The devices that ops can be placed on."""
-    count = len(_hints.cpu_parts or [None]) if device_type in (None, "CPU") else 0
-    return [LogicalDevice(f"/device:CPU:{index}", "CPU") for index in range(count)]
+    return [
+        LogicalDevice(f"/device:{each.device_type}:{each.device_index}", str(each.device_type))
+        for each in _devices.specs()
+        if device_type in (None, each.device_type)
+    ]
 
 
 def get_visible_devices(device_type: str | None = None) -> list[PhysicalDevice]:
@@ -91,11 +93,13 @@ def set_visible_devices(
 def set_logical_device_configuration(
     device: PhysicalDevice, logical_devices: Sequence[LogicalDeviceConfiguration]
 ) -> None:
-    """Gives the CPU a name for each of `logical_devices`. They share its memory and cores."""
+    """Splits the CPU into a device for each of `logical_devices`. They share its memory and cores."""
     _require_known(device)
     if any(each != LogicalDeviceConfiguration() for each in logical_devices):
         raise ValueError("A logical CPU takes no memory limit, priority or ordinal. Leave them out.")
     _hints.cpu_parts = list(logical_devices) or None
+    _devices.cpus = len(logical_devices) or 1
+    _devices.changed()
 
 
 def get_logical_device_configuration(device: PhysicalDevice) -> list[LogicalDeviceConfiguration] | None:
@@ -228,18 +232,6 @@ def set_device_policy(device_policy: str | None) -> None:
 def get_device_policy() -> str:
     """The policy that was last set."""
     return _hints.device_policy
-
-
-def set_log_device_placement(enabled: bool) -> None:
-    """Says where ops run. That is one place, so one warning stands for a line for each op."""
-    _hints.log_placement = bool(enabled)
-    if enabled:
-        warnings.warn(f"Every op runs on {CPU}; they are not logged one by one.", stacklevel=2)
-
-
-def get_log_device_placement() -> bool:
-    """What `set_log_device_placement` was last given."""
-    return _hints.log_placement
 
 
 def enable_traceback_filtering() -> None:

@@ -28,7 +28,8 @@ class Context(threading.local):
         self.graph: Graph | None = None  # None: ops run at once
         self.recorders: tuple[Recorder, ...] = ()  # those opened in the current graph
         self.name_scope = ""  # empty, or ends in "/"
-        self.device = ""
+        self.device = ""  # what `tf.device` asks for
+        self.placed = False  # while a device runs an op: the ops within it are not placed again
         self.source: Source | None = None  # while replaying: where the user wrote the current node
 
 
@@ -36,6 +37,9 @@ class Settings:
     run_eagerly = False
     threads = 0  # 0: as many as the process may use
     run_large: Callable[..., Any] = staticmethod(lambda op, inputs, attrs: None)  # the compiler sets it
+
+    def __init__(self) -> None:  # every op reads this, and an instance's attribute is the quickest to read
+        self.placement: Any = None  # the module `placement.py`, once ops may run elsewhere than on CPU:0
 
 
 context = Context()

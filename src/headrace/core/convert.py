@@ -10,7 +10,7 @@ import numpy as np
 
 from headrace.core import dtypes
 from headrace.core.composite import CompositeTensor
-from headrace.core.context import OPERATORS, context
+from headrace.core.context import OPERATORS, context, settings
 from headrace.core.dtypes import DType, as_dtype
 from headrace.core.shape import Dimension, TensorShape
 from headrace.core.tensor import Array, EagerTensor, SymbolicTensor, Tensor, TensorLike
@@ -83,7 +83,11 @@ def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None 
 def from_array(array: Array, dtype: DType, name: str | None = None) -> Tensor:
     """A tensor on `array`, which nobody may change afterwards. While tracing it is a Const node."""
     graph = context.graph
-    return EagerTensor(array, dtype) if graph is None else graph.constant(array, dtype, name)
+    if graph is not None:
+        return graph.constant(array, dtype, name)
+    if settings.placement:
+        return settings.placement.place_constant(EagerTensor(array, dtype))
+    return EagerTensor(array, dtype)
 
 
 def is_tensor(x: Any) -> bool:

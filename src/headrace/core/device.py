@@ -1,12 +1,16 @@
-"""Device names, and the scope that requests one."""
+"""Device names, the devices that exist, and the scope that requests one."""
 
 from __future__ import annotations
 
 import dataclasses
-from typing import Any
+import functools
+from typing import TYPE_CHECKING, Any
 
-from headrace.core import config, errors
+from headrace.core import errors
 from headrace.core.context import CPU, context
+
+if TYPE_CHECKING:
+    from headrace.core.placement import Device
 
 _SHORT_FORMS = ("CPU", "GPU", "TPU", "CUSTOM", "EPU")
 
@@ -72,48 +76,90 @@ class DeviceSpec:
         return f"DeviceSpec.from_string({self.to_string()!r})"
 
 
-class _Placement:
-    soft = True
+class _Devices:
+    """The devices of this process, and how ops are placed on them."""
+
+    def __init__(self) -> None:
+        self.cpus = 1
+        self.custom: dict[str, Device] = {}  # by full name
+        self.soft = True
+        self.log = False
+
+    def specs(self) -> list[DeviceSpec]:
+        cpus = [HOST.replace(device_index=index) for index in range(self.cpus)]
+        return cpus + [DeviceSpec.from_string(name) for name in self.custom]
+
+    def changed(self) -> None:
+        from headrace.core import placement
+
+        _find.cache_clear()
+        _merge.cache_clear()
+        placement.switch()
 
 
-_placement = _Placement()
-_HOST = DeviceSpec.from_string(CPU)
+devices = _Devices()
+HOST = DeviceSpec.from_string(CPU)
 
 
 def set_soft_device_placement(enabled: bool) -> None:
     """Chooses whether a request for an absent device falls back to the CPU (the default) or raises."""
-    _placement.soft = bool(enabled)
+    devices.soft = bool(enabled)
 
 
 def get_soft_device_placement() -> bool:
     """Whether a request for an absent device falls back to the CPU."""
-    return _placement.soft
+    return devices.soft
 
 
-def _exists(request: DeviceSpec) -> bool:
-    indices = range(len(config.list_logical_devices()))
-    return _HOST.make_merged_spec(request) in [_HOST.replace(device_index=index) for index in indices]
+def set_log_device_placement(enabled: bool) -> None:
+    """Writes a line to standard error for each eager op and each call of a function, with its device."""
+    devices.log = bool(enabled)
+    devices.changed()
+
+
+def get_log_device_placement() -> bool:
+    """Whether placements are logged."""
+    return devices.log
+
+
+@functools.lru_cache(maxsize=1024)
+def _merge(outer: str, request: str) -> str:
+    return DeviceSpec.from_string(outer).make_merged_spec(DeviceSpec.from_string(request)).to_string()
+
+
+@functools.lru_cache(maxsize=1024)
+def _find(request: str) -> str | None:
+    wanted = DeviceSpec.from_string(request)
+    return next((each.to_string() for each in devices.specs() if each.make_merged_spec(wanted) == each), None)
+
+
+def resolve(request: str) -> str:
+    """The full name of the first device that fits a name. Without one, soft placement gives the CPU."""
+    found = _find(request)
+    if found is None and not devices.soft:
+        names = ", ".join(each.to_string() for each in devices.specs())
+        message = f"There is no device {request}, and soft placement is off. The devices are {names}."
+        raise errors.InvalidArgumentError(None, None, message)
+    return found or CPU
 
 
 class _DeviceScope:
     def __init__(self, request: str | None) -> None:
         self._request = request
-        self._outer: list[str] = []
+        self._outer: list[tuple[str, bool]] = []
 
     def __enter__(self) -> None:
-        name = ""
-        if self._request is not None:
-            outer = DeviceSpec.from_string(context.device)
-            merged = outer.make_merged_spec(DeviceSpec.from_string(self._request))
-            name = merged.to_string()
-            if not _placement.soft and not _exists(merged):
-                message = f"There is no device {name}, and soft placement is off. The only device is {CPU}."
-                raise errors.InvalidArgumentError(None, None, message)
-        self._outer.append(context.device)
-        context.device = name
+        name = "" if self._request is None else _merge(context.device, self._request)
+        if self._request and resolve(name) in devices.custom and context.graph is not None:
+            raise NotImplementedError(
+                f"A function runs on one device, so {name} cannot be chosen inside it. Put tf.device around "
+                "the call."
+            )
+        self._outer.append((context.device, context.placed))
+        context.device, context.placed = name, False
 
     def __exit__(self, *exception: object) -> None:
-        context.device = self._outer.pop()
+        context.device, context.placed = self._outer.pop()
 
 
 def device(device_name: Any) -> _DeviceScope:

@@ -40,7 +40,7 @@ class Node:
     def __init__(self, graph: Graph, op: Op, inputs: list[Tensor], attrs: dict[str, Any], name: str) -> None:
         self.graph, self.op, self.inputs, self.attrs, self.name = graph, op, inputs, attrs, name
         self.outputs: list[Tensor] = []
-        self.source = current_source()
+        self.source, self.device = current_source(), context.device
 
     @property
     def type(self) -> str:
@@ -274,7 +274,7 @@ def _propagate_known(node: Node) -> None:
     if all(value is not None and value.size <= SMALL for value in values):
         eager = [EagerTensor(value, t.dtype) for value, t in zip(values, node.inputs, strict=True)]  # type: ignore[arg-type]
         # An op that fails on its constants must fail when it runs, and only if it does.
-        with contextlib.suppress(errors.OpError), override(graph=None, recorders=()):
+        with contextlib.suppress(errors.OpError), override(graph=None, recorders=(), placed=True):
             for tensor, result in zip(outputs, node.op.run(eager, node.attrs), strict=True):
                 tensor._known = result._storage
     elif len(outputs) == 1:

@@ -195,6 +195,8 @@ class Op:
 
     def run(self, inputs: Sequence[Any], attrs: dict[str, Any]) -> list[Any]:
         """Compute the op on eager tensors, now."""
+        if settings.placement and (placed := settings.placement.run(self, inputs, attrs)) is not None:
+            return placed
         arrays: Sequence[Any]
         try:  # written out for the commonest ops, as a comprehension costs as much as a small kernel
             if len(inputs) == 2:

@@ -20,7 +20,7 @@ LONGEST_SHAPE = 254  # TensorFlow's highest rank
 
 def static_value(tensor: Tensor) -> Array | None:
     """The whole value of `tensor`, which must not be changed, or None."""
-    if isinstance(tensor, EagerTensor):
+    if type(tensor) is EagerTensor:
         return tensor._storage
     known = tensor._known
     return None if known is None or known.dtype != tensor.dtype.numpy else known
@@ -28,7 +28,7 @@ def static_value(tensor: Tensor) -> Array | None:
 
 def partial_value(tensor: Tensor) -> Array | None:
     """An integer tensor as an object array, with None for unknown elements. None if even its shape is."""
-    known = tensor._storage if isinstance(tensor, EagerTensor) else tensor._known
+    known = tensor._storage if type(tensor) is EagerTensor else tensor._known
     if known is not None:
         return known.astype(object)
     shape: Any = tensor._shape
@@ -41,7 +41,7 @@ def value_as_shape(tensor: Tensor) -> Shape:
     """The shape that an integer vector describes. Negative extents are passed on as they are."""
     if tensor._shape is not None and len(tensor._shape) > 1:
         raise Invalid(f"a shape must be a vector, not of rank {len(tensor._shape)}.")
-    known = tensor._storage if isinstance(tensor, EagerTensor) else partial_value(tensor)
+    known = tensor._storage if type(tensor) is EagerTensor else partial_value(tensor)
     return None if known is None else tuple(known.reshape(-1).tolist())
 
 

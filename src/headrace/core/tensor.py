@@ -109,6 +109,13 @@ class EagerTensor(Tensor):
     def backing_device(self) -> str:
         return self.device
 
+    def _twin(self) -> EagerTensor:
+        """The same value on the same device, which tapes take for another tensor."""
+        twin = EagerTensor(self._storage, self.dtype)
+        if self.device is not CPU:
+            twin.device = self.device
+        return twin
+
     def numpy(self) -> Any:
         """A copy of the value: an array, or a NumPy scalar or `bytes` at rank 0."""
         storage = self._storage
@@ -176,7 +183,6 @@ class SymbolicTensor(Tensor):
     _shape: Shape = None
     handle_data: Handle | None = None
     _known: Array | None = None  # see `static.py`
-    device = ""
 
     def __init__(self, op: Node, value_index: int, dtype: DType, shape: Shape | Handle) -> None:
         self.op, self.value_index, self.dtype = op, value_index, dtype
@@ -188,6 +194,11 @@ class SymbolicTensor(Tensor):
     @property
     def graph(self) -> Graph:
         return self.op.graph
+
+    @property
+    def device(self) -> str:  # type: ignore[override]
+        """The device that was asked for, which may be none."""
+        return self.op.device
 
     @property
     def name(self) -> str:

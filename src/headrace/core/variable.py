@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 from headrace.core import dtypes
-from headrace.core.context import CPU, OPERATORS, context, init_scope
+from headrace.core.context import OPERATORS, context, init_scope, settings
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import DType, as_dtype
 from headrace.core.lifting import initial_tensor
@@ -165,7 +165,12 @@ class Variable(Operators, TensorLike, Trackable, metaclass=_ThroughCreators):
         name = name or "Variable"
         self._shared_name = name.rstrip("/") if name.endswith("/") else context.name_scope + name
         self._unique_id = f"{self._shared_name}_{next(_serial_numbers)}"
-        self._handle = new_handle(value._storage, self._dtype, self._shape, weakref.ref(self))
+        held = Handle(self._shape, self._dtype, weakref.ref(self))
+        on_host = functools.partial(new_handle, **held._asdict())
+        placement = settings.placement
+        self._handle = (
+            placement.place_variable(value, held, on_host) if placement else on_host(value._storage)
+        )
 
     @property
     def name(self) -> str:
@@ -201,7 +206,7 @@ class Variable(Operators, TensorLike, Trackable, metaclass=_ThroughCreators):
 
     @property
     def device(self) -> str:
-        return CPU
+        return self._handle.device
 
     @property
     def initializer(self) -> None:
@@ -249,6 +254,9 @@ class Variable(Operators, TensorLike, Trackable, metaclass=_ThroughCreators):
             raise NotImplementedError(
                 f"{self!r} has no value while tracing. Use it in TensorFlow ops, or show it with tf.print."
             )
+        if type(self._handle) is not EagerTensor:  # a custom device keeps it
+            with init_scope():
+                return OPS["ReadVariableOp"](self._handle, dtype=self._dtype)
         return EagerTensor(self._handle._storage.item().read(), self._dtype)
 
     def _serialize_to_tensors(self) -> dict[str, Any]:
@@ -394,6 +402,8 @@ class Variable(Operators, TensorLike, Trackable, metaclass=_ThroughCreators):
 
     def __repr__(self) -> str:
         head = f"<tf.Variable '{self.name}' shape={self.shape} dtype={self._dtype.name}"
+        if type(self._handle) is not EagerTensor:
+            return f"{head}, device={self.device!r}>"
         return f"{head}>" if context.graph is not None else f"{head}, numpy={self._snapshot()._text(repr)}>"
 
 

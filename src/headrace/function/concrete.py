@@ -7,7 +7,7 @@ import itertools
 from typing import Any
 
 from headrace.core import errors, nest
-from headrace.core.context import context
+from headrace.core.context import context, settings
 from headrace.core.graph import Graph
 from headrace.core.shape import TensorShape
 from headrace.core.spec import TensorSpec, TypeSpec, type_spec_from_value
@@ -31,6 +31,20 @@ def _compile(graph: Graph) -> Any:
     from headrace.compiler.executable import Executable
 
     return Executable(graph)
+
+
+def _compile_placed(graph: Graph) -> Any:
+    """Like `_compile`, for a program with several devices: each call goes to the one that it belongs on."""
+
+    def on_host(inputs: list[Tensor]) -> list[Tensor]:
+        return control_gradients.runner(graph, _compile)(inputs)
+
+    def run(inputs: list[Tensor]) -> list[Tensor]:
+        placement, call = settings.placement, control_flow.PartitionedCall
+        outputs = placement.run(call, inputs, {"f": graph}, on_host) if placement else None
+        return on_host(inputs) if outputs is None else outputs
+
+    return run
 
 
 class ConcreteFunction(Trackable):
@@ -159,6 +173,8 @@ class ConcreteFunction(Trackable):
         if call_listeners:
             for listener in tuple(call_listeners):
                 listener(self.graph)
+        if settings.placement:
+            return self._pack(control_gradients.call_under_tapes(self.graph, inputs, _compile_placed))
         if context.recorders:
             return self._pack(control_gradients.call_under_tapes(self.graph, inputs, _compile))
         return self._pack(self._executable(inputs))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from headrace.core import dtypes, errors
-from headrace.core.context import OPERATORS, context
+from headrace.core.context import OPERATORS, context, settings
 from headrace.core.convert import convert_to_tensor, is_tensor
 from headrace.core.dtypes import ANY, INDEX
 from headrace.core.errors import Invalid
@@ -398,7 +398,8 @@ def _is_plain(index: tuple[Any, ...]) -> bool:
 def getitem(x: Any, index: Any) -> Tensor:
     """`x[index]`. A boolean tensor selects by mask, and a list means what a tuple does."""
     items = index if type(index) is tuple else (index,)
-    if type(x) is EagerTensor and context.graph is None and not context.recorders and _is_plain(items):
+    is_direct = context.graph is None and not context.recorders and not settings.placement
+    if type(x) is EagerTensor and is_direct and _is_plain(items):
         try:
             return EagerTensor(x._storage[items if ... in items else (*items, ...)], x.dtype)
         except (IndexError, ValueError, OverflowError):

@@ -3,10 +3,9 @@
 from headrace.core.config import (
     disable_traceback_filtering,
     enable_traceback_filtering,
-    get_log_device_placement,
     is_traceback_filtering_enabled,
-    set_log_device_placement,
 )
+from headrace.core.device import get_log_device_placement, set_log_device_placement
 from headrace.ops.assertions import (
     assert_all_finite,
     assert_equal,

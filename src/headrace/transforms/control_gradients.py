@@ -196,7 +196,7 @@ def call_under_tapes(
     forward = split_forward(graph, needs) if any(needs) else graph
     with override(recorders=()):
         results = runner(forward, compiler)(inputs)
-    outputs: list[Tensor] = [EagerTensor(t._storage, t.dtype) for t in results]  # tapes go by identity
+    outputs: list[Tensor] = [tensor._twin() for tensor in results]  # tapes go by identity
     if any(needs):
         for recorder in context.recorders:
             recorder.record(
