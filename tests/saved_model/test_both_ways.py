@@ -313,6 +313,35 @@ def _(tf, loaded):
     return loaded.prepare(["the weir the dam", "weir"], np.float32([[0, 2, 3], [4, 0, 0]]))
 
 
+@model
+def optimizer_slots(tf, folder):
+    class Adam(tf.compat.v1.train.AdamOptimizer):
+        _object_identifier = "tf_deprecated_optimizer"  # or TensorFlow could not load its own file
+
+    root = tf.Module()
+    root.w, root.optimizer, root.idle = tf.Variable(ramp(3)), Adam(0.3), Adam(0.1)
+
+    def step(optimizer):
+        optimizer.minimize(lambda: tf.reduce_sum(root.w**4), var_list=[root.w])
+        return root.w + 0
+
+    step(root.idle), step(root.optimizer)
+    root.train = tf.function(lambda: step(root.optimizer), [])
+    tf.saved_model.save(root, folder)
+
+
+@optimizer_slots.used_by
+def _(tf, loaded):
+    steps = [loaded.train(), loaded.train()]
+    with tempfile.TemporaryDirectory() as folder:
+        keys = tf.train.list_variables(tf.train.Checkpoint(model=loaded).write(f"{folder}/state"))
+    optimizers = loaded.optimizer, loaded.idle
+    slots = [
+        {name: each.get_slot(loaded.w, name) + 0 for name in each.get_slot_names()} for each in optimizers
+    ]
+    return steps, slots, [key for key, _ in keys]
+
+
 def contents(folder):
     return {
         str(path.relative_to(folder)): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()

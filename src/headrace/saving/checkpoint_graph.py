@@ -105,6 +105,13 @@ class ObjectGraph:
                         path = f"{self.paths[number]}/.OPTIMIZER_SLOT/{self.paths[owner]}/{_escape(name)}"
                         self.slots.setdefault(owner, []).append(Slot(number, name, self._number(slot, path)))
 
+    def links(self, number: int) -> dict[str, Any]:
+        """An object's children and slots, as the fields of its message in a checkpoint or a SavedModel."""
+        return {
+            "children": [{"local_name": name, "node_id": at} for name, at in self.children[number].items()],
+            "slot_variables": [slot._asdict() for slot in self.slots.get(number, ())],
+        }
+
     def _leading_to_state(self) -> set[int]:
         parents: dict[int, list[int]] = {}
         for parent, children in enumerate(self.children):
@@ -122,11 +129,8 @@ class ObjectGraph:
         """The `TrackableObjectGraph` message, and by checkpoint key each variable or tensor to be saved."""
         message, values, with_state = TrackableObjectGraph(), {}, self._leading_to_state()
         for number, (value, path) in enumerate(zip(self.objects, self.paths)):
-            node = message.nodes.add(
-                children=[{"local_name": name, "node_id": at} for name, at in self.children[number].items()],
-                slot_variables=[slot._asdict() for slot in self.slots.get(number, ())],
-                has_checkpoint_values={"value": number in with_state},
-            )
+            node = message.nodes.add(**self.links(number))
+            node.has_checkpoint_values.value = number in with_state
             if not has_state(value):
                 continue
             variable, family = as_variable(value), value._checkpoint_attribute

@@ -38,6 +38,21 @@ class _CallableUserObject(_UserObject):
         return vars(self)["__call__"](*args, **kwargs)
 
 
+class _Optimizer(_UserObject):
+    """Holds an optimizer's slots, for the functions that train with them and for saving them again."""
+
+    def __init__(self) -> None:
+        vars(self)["_slots"] = {}  # by name, then by variable
+
+    def get_slot_names(self) -> list[str]:
+        """The names of the slots."""
+        return list(self._slots)
+
+    def get_slot(self, var: Any, slot_name: str) -> Variable:
+        """What the optimizer keeps under `slot_name` for `var`. Raises `KeyError` if there is nothing."""
+        return self._slots[slot_name][var._unique_id]
+
+
 def load(export_dir: Any, tags: Any = None, options: LoadOptions | None = None) -> Any:
     """The object that was saved in `export_dir`, with its variables, functions and `signatures`.
 
@@ -98,6 +113,9 @@ class _Loader:
         for value, node in zip(self.objects, self.nodes):
             for child in node.children:
                 _attach(value, child.local_name, self.objects[child.node_id])
+            for slot in node.slot_variables:
+                ends = slot.original_variable_node_id, slot.slot_variable_node_id
+                _attach_slot(value, slot.slot_name, *(self.objects[end] for end in ends))
         restored = {n: value for n, value in enumerate(self.objects) if isinstance(value, RestoredResource)}
         for resource in restored.values():
             resource._resource_handle = resource._set_up("_create_resource")
@@ -154,6 +172,8 @@ class _Loader:
                 return ListWrapper()
             case "trackable_dict_wrapper":
                 return _DictWrapper()
+        if node.slot_variables:
+            return _Optimizer()
         is_callable = any(child.local_name == "__call__" for child in node.children)
         return _CallableUserObject() if is_callable else _UserObject()
 
@@ -201,6 +221,11 @@ def _tensor_of(value: Any) -> Tensor:
     if isinstance(value, Variable):
         return value.handle
     return value.asset_path if isinstance(value, Asset) else value.resource_handle
+
+
+def _attach_slot(optimizer: Any, name: str, variable: Any, slot: Any) -> None:
+    if isinstance(optimizer, _Optimizer) and isinstance(variable, Variable) and isinstance(slot, Variable):
+        optimizer._slots.setdefault(name, {})[variable._unique_id] = slot
 
 
 def _attach(parent: Any, name: str, child: Any) -> None:

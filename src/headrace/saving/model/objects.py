@@ -79,7 +79,7 @@ class SavedObjects(ObjectGraph):
         if served is None:
             served = signatures.default_for(children_of(root), root)
         self.signatures = signatures.canonical(served)
-        super().__init__(self._root, self._children, slots=False)
+        super().__init__(self._root, self._children)
         self.traces = {
             number: traces_of(value)
             for number, value in enumerate(self.objects)

@@ -33,6 +33,7 @@ _IDENTIFIERS = {
     _DictWrapper: "trackable_dict_wrapper",
     _TupleWrapper: "trackable_tuple_wrapper",
 }
+_OPTIMIZER = "tf_deprecated_optimizer"  # the one kind whose slots TensorFlow loads without Keras 2
 _LARGEST_MESSAGE = (1 << 31) - 1
 
 
@@ -94,15 +95,16 @@ def _describe(graph: SavedObjects, assets: dict[int, str], options: SaveOptions)
             structures.encode(nest.map_structure(_spec, concrete.structured_outputs))
         )
     positions = {number: position for position, number in enumerate(assets)}
-    for number, (value, edges) in enumerate(zip(graph.objects, graph.children)):
+    for number, value in enumerate(graph.objects):
         if isinstance(value, Asset):
             kind: dict[str, Any] = {"asset": {"asset_file_def_index": positions[number]}}
         elif isinstance(value, Tensor):
             kind = {"constant": {"operation": main.values[number]}}
+        elif number in graph.slots:
+            kind = _user_object(_OPTIMIZER)
         else:
             kind = _kind(value, [library.function(each.graph) for each in graph.traces.get(number, ())])
-        children = [{"node_id": child, "local_name": name} for name, child in edges.items()]
-        meta.object_graph_def.nodes.add(children=children, **kind)
+        meta.object_graph_def.nodes.add(**graph.links(number), **kind)
     for alias, function in (options.function_aliases or {}).items():
         for each in nest.flatten(function):
             for concrete in traces_of(each):
@@ -166,8 +168,11 @@ def _kind(value: Any, traces: list[str]) -> dict[str, Any]:
         }
         return {"bare_concrete_function": bare}
     identifier = next((name for cls, name in _IDENTIFIERS.items() if isinstance(value, cls)), None)
-    version = {"producer": 1, "min_consumer": 1}
-    return {"user_object": {"identifier": identifier or "_generic_user_object", "version": version}}
+    return _user_object(identifier or "_generic_user_object")
+
+
+def _user_object(identifier: str) -> dict[str, Any]:
+    return {"user_object": {"identifier": identifier, "version": {"producer": 1, "min_consumer": 1}}}
 
 
 def _function_spec(parameters: Parameters, input_signature: Any) -> Any:

@@ -33,8 +33,8 @@ def variable_keys(graph: ObjectGraph) -> dict[int, str]:
 def write(graph: ObjectGraph, prefix: str) -> None:
     """Write the variables as of one moment. Tables are filled by their saved functions."""
     message, keys = TrackableObjectGraph(), variable_keys(graph)
-    for children in graph.children:
-        message.nodes.add(children=[{"local_name": name, "node_id": at} for name, at in children.items()])
+    for number in range(len(graph.objects)):
+        message.nodes.add(**graph.links(number))
     for number, key in keys.items():
         name = graph.objects[number].name.removesuffix(":0")
         message.nodes[number].attributes.add(name=VARIABLE_VALUE, full_name=name, checkpoint_key=key)
