@@ -99,6 +99,14 @@ class Program:
         x = self.ranked(x)
         return tf.nn.softmax(x, self.axis(x))
 
+    def make_empty(self, x):
+        """Tensors without elements, whose sums and gradients are zeros."""
+        x = self.ranked(x, 2)
+        nothing = tf.tanh(x[..., :0])
+        if self.random.random() < 0.5:
+            return tf.concat([nothing, x], -1) + tf.reduce_sum(nothing, -1, keepdims=True)
+        return x + nothing @ tf.linalg.matrix_transpose(self.fit([x.shape[-1], 1])[:, :0])
+
     def make_scan(self, x):
         x = self.ranked(x)
         axis = self.axis(x)
@@ -248,3 +256,32 @@ class Program:
         pool, depth, seed = self.pool, self.depth, self.random.random()
         rows = self.ranked(x)[:4]
         return tf.scan(lambda state, row: self.body([*pool, state, row], depth, seed, [row.shape])[0], rows)
+
+
+class SecondOrderProgram(Program):
+    """Differentiates its gradients again, by a second tape or in forward mode."""
+
+    def __init__(self, seed):
+        super().__init__(seed, np.float64)
+
+    def __call__(self, *inputs):
+        self.random = random.Random(self.seed + 1)
+        *floats, self.integers = inputs
+        is_forward = self.random.random() < 0.3
+        directions = [tf.cos(x) for x in floats]
+        outer = tf.autodiff.ForwardAccumulator(floats, directions) if is_forward else tf.GradientTape()
+        with outer:
+            if not is_forward:
+                outer.watch(floats)
+            with tf.GradientTape() as tape:
+                tape.watch(floats)
+                pool = [*floats, *(variable.read_value() for variable in self.variables)]
+                self.grow(pool, self.random.randint(2, 6), depth=0)
+                loss = tf.add_n([tf.reduce_sum(tf.sin(output)) for output in pool[-3:]])
+            first = list(map(tf.convert_to_tensor, tape.gradient(loss, floats, unconnected_gradients="zero")))
+            slope = tf.add_n([tf.reduce_sum(each * along) for each, along in zip(first, directions)])
+        if is_forward:
+            second = outer.jvp(first, unconnected_gradients="zero")
+        else:
+            second = outer.gradient(slope, floats, unconnected_gradients="zero")
+        return [*first, *map(tf.convert_to_tensor, second)]

@@ -6,25 +6,42 @@ import random
 import numpy as np
 import pytest
 import tensorflow as tf
-from random_programs import Program
+from mixed_programs import MixedProgram
+from random_programs import Program, SecondOrderProgram
 
+from children import assert_none_fail
 from headrace.compiler import sizes
 from headrace.compiler.cpu.target import current_target
 from headrace.compiler.options import PASSES
+from headrace.core import guard
 
-SEEDS = range(*map(int, os.environ.get("HEADRACE_TEST_SEEDS", "0:36").split(":")))
+SEEDS = range(*map(int, os.environ.get("HEADRACE_TEST_SEEDS", "0:48").split(":")))
+EXACT = 1, 4, 7  # of every eight seeds, those whose programs mix all dtypes
+
+
+def program_of(seed):
+    if seed % 8 in EXACT:
+        return MixedProgram(seed)
+    if seed % 8 == 2:
+        return SecondOrderProgram(seed)
+    return Program(seed, np.float64 if seed % 3 == 0 else np.float32)
 
 
 def run(seed, monkeypatch, policy):
     monkeypatch.setenv("HEADRACE_COMPILE", policy)
-    program = Program(seed, np.float64 if seed % 3 == 0 else np.float32)
+    program = program_of(seed)
     function = tf.function(program, autograph=False)
-    return [tensor.numpy() for _ in range(2) for tensor in [*function(*program.inputs), *program.variables]]
+    tensors = (tensor for _ in range(2) for tensor in [*function(*program.inputs), *program.variables])
+    # NumPy's comparisons do not know the NaN of bfloat16.
+    return [(tf.cast(each, tf.float32) if each.dtype == tf.bfloat16 else each).numpy() for each in tensors]
 
 
 def check(seed, monkeypatch):
     expected = run(seed, monkeypatch, "never")
     for found, wanted in zip(run(seed, monkeypatch, "always"), expected, strict=True):
+        if seed % 8 in EXACT:
+            np.testing.assert_array_equal(found, wanted, strict=True)
+            continue
         tolerance = 1e-9 if wanted.dtype == np.float64 else 3e-4
         scale = max(1.0, np.abs(wanted).max())
         np.testing.assert_allclose(found, wanted, tolerance, tolerance * scale, strict=True)
@@ -33,6 +50,20 @@ def check(seed, monkeypatch):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_at_the_hosts_width(seed, monkeypatch):
     check(seed, monkeypatch)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_between_guard_pages(seed, monkeypatch):
+    """The same programs as at each width, whose kernels are by then in the cache."""
+    is_narrow = seed % 3 == 1 and "+avx2" in current_target().features
+    if is_narrow:
+        monkeypatch.setenv("HEADRACE_ISA", "avx2")
+
+    def check_on(side):
+        guard.side = side
+        check(seed + 100_000 * is_narrow, monkeypatch)
+
+    assert_none_fail(check_on, guard.SIDES)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
