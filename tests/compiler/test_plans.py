@@ -48,7 +48,8 @@ def test_a_step_that_leaves_native_code_says_why(explain):
 def test_timing_puts_the_variables_back(explain):
     w = tf.Variable(tf.ones([64, 64]))
     text = explain(lambda x: w.assign(x @ w)[0, 0], tf.ones([64, 64]), timed=True)
-    assert re.search(r"\d+\.\d +\d+ +\d+ +\d+ +product", text)
+    assert re.search(r"peak: \d+ GFLOP/s in float32, \d+ GB/s in cache and \d+ GB/s in memory", text)
+    assert re.search(r"\d+\.\d +\d+ +\d+ +\d+ +\d+% (compute|cache) +product", text)
     assert (w.numpy() == 1).all()
 
 

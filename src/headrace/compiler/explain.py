@@ -1,17 +1,46 @@
-"""Describes a plan in words."""
+"""Describes a plan in words, and times its steps."""
 
 from __future__ import annotations
 
 import os
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
-from headrace.compiler.cpu.runner import Runner
+import numpy as np
+
+from headrace.compiler.cpu.journal import Journal, Ledger
+from headrace.compiler.cpu.limits import Limits, limits_of, work_of
+from headrace.compiler.cpu.runner import Runner, Workspace
+from headrace.compiler.cpu.walker import Frame
 from headrace.compiler.ir import Origin
 from headrace.compiler.kernel import Kernel
 from headrace.compiler.steps import Step
+from headrace.core.tensor import Tensor
 
 Timings = dict[Step, tuple[float, int]]
+
+
+def time_steps(runner: Runner, arguments: Sequence[Tensor], calls: int) -> Timings:
+    """Each step's nanoseconds in a call (lower quartile), and its runs. Variables are put back."""
+    cells = runner.cells(arguments)
+    values = [cell.read() for cell in cells[runner.read_only :]]
+    ledgers = [Ledger(Journal(0), len(runner.table.rows)) for _ in range(calls + 1)]
+    space = Workspace()
+    timed = Runner(runner.plan, runner.table, [space])
+    timed.sharing = None
+    space.move_in(timed)
+    try:
+        for ledger in ledgers:
+            space.frames[timed][Frame.LEDGER] = ledger.address
+            timed(arguments, cells)
+    finally:
+        for cell, value in zip(cells[runner.read_only :], values, strict=True):
+            cell.replace(value)
+    times, runs = np.quantile([(each.nanoseconds, each.runs) for each in ledgers[1:]], 0.25, axis=0)
+    return {
+        step: (time, int(count)) for step, time, count in zip(runner.table.steps, times, runs) if count >= 1
+    }
 
 
 def describe(name: str, runner: Runner, timings: Timings | None = None) -> str:
@@ -21,26 +50,25 @@ def describe(name: str, runner: Runner, timings: Timings | None = None) -> str:
         f"{name}: {len(kernels)} kernels, an arena of {runner.plan.arena_bytes:,} bytes, "
         f"{len(runner.table.exits)} steps that leave native code"
     ]
-    if timings:
-        lines.append(f"{'us':>9} {'GFLOP/s':>8} {'KB':>8} {'GB/s':>6}")
+    if not timings:
+        return "\n".join(lines + [line for _, line in _step_lines(runner)])
+    limits = limits_of(runner.table.target)
+    heading = f"{'us':>9} {'GFLOP/s':>8} {'KB':>8} {'GB/s':>6} {'share of peak':>14}"
+    lines += [f"peak: {limits}", heading]
     for step, line in _step_lines(runner):
         lines.append(
-            line if timings is None else f"{_speed(step, *timings[step]) if step in timings else '':34}{line}"
+            (_speed(step, *timings[step], limits) if step in timings else "").ljust(len(heading)) + line
         )
-    if timings:
-        lines.append(f"{sum(time for time, _ in timings.values()) / 1e3:9.1f} in all")
+    lines.append(f"{sum(time for time, _ in timings.values()) / 1e3:9.1f} in all")
     return "\n".join(lines)
 
 
-def _speed(step: Step, nanoseconds: float, runs: int) -> str:
-    moved = sum(buffer.nbytes for buffer in step.reads + step.writes)
-    moved += sum(min(step.detail.points, buffer.size) * buffer.dtype.size for buffer in step.updates)
-    rate = (
-        f"{2 * step.detail.points * runs / nanoseconds:.0f}"
-        if step.kind == "kernel" and step.detail.dot
-        else ""
-    )
-    return f"{nanoseconds / 1e3:9.1f} {rate:>8} {moved / 1e3:8.0f} {moved * runs / nanoseconds:6.0f}"
+def _speed(step: Step, nanoseconds: float, runs: int, limits: Limits) -> str:
+    work, each = work_of(step), max(nanoseconds / runs, 1)
+    rate = f"{work.flops / each:.0f}" if work.flops else ""
+    share, limit = work.share_of_peak(each, limits)
+    speed = f"{nanoseconds / 1e3:9.1f} {rate:>8} {work.bytes / 1e3:8.0f} {work.bytes / each:6.0f}"
+    return speed if step.kind == "host" else f"{speed} {share:6.0%} {limit}"
 
 
 def _step_lines(runner: Runner) -> list[tuple[Any, str]]:
@@ -81,10 +109,10 @@ def describe_step(step: Step, runner: Runner) -> str:
     threads = f" on {runner.table.threads} threads" if runner.table.is_shared(step) else ""
     if step.kind == "copy":
         return f"copy {step.writes[0].nbytes:,} bytes{threads}"
-    return f"{_loops(step.detail)}{threads}: {_ops(step.origins)}"
+    return f"{describe_loops(step.detail)}{threads}: {_ops(step.origins)}"
 
 
-def _loops(kernel: Kernel) -> str:
+def describe_loops(kernel: Kernel) -> str:
     """Such as `product [128, 512] over [784]`."""
     kinds = {store.kind for store in kernel.stores}
     kind = "product" if kernel.dot else next((each for each in ("reduce", "scan") if each in kinds), "map")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import sys
 import weakref
@@ -11,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace.compiler.cpu.kernel_runs import Boxes, KernelRuns
 from headrace.compiler.cpu.memory import new_block, new_result
 from headrace.compiler.cpu.sharing import SHORT, Sharing
 from headrace.compiler.cpu.table import Table
@@ -22,7 +24,6 @@ from headrace.core.source import explain_failure
 from headrace.core.storage import Cell, aligned_empty
 from headrace.core.tensor import Array, EagerTensor, Tensor
 
-Boxes = dict[Buffer, Tensor]
 _array_of, _is_owned, _version_of = map(operator.attrgetter, ("array", "owned", "version"))
 
 
@@ -71,6 +72,7 @@ class Runner:
         self.read_only = sum(buffer not in table.written for buffer in variables)  # these come first
         self.writes_variables = self.read_only < len(variables)
         self._constants = [_aligned(buffer.source) for buffer in table.at_home("constant")]
+        self._kernel_runs = KernelRuns(table)
         self._outputs = [self._how_to_return(output) for output in plan.outputs]
 
     def new_frame(self, arena: int) -> Array:
@@ -155,11 +157,20 @@ class Runner:
                     sharing.observe(perf_counter_ns() - began)
                 space.versions = versions
                 return
+            left_at = position
+            position = self._kernel_runs.serve(
+                position, arguments, boxes, functools.partial(self._view, space, bound, ())
+            )
+            step = self.table.python_steps.get(position)
+            if step is None and position > left_at:
+                continue  # kernels change no variable
             del bound  # or the variables would seem to be shared, and be copied
+            view = functools.partial(self._view, space, arrays, cells)
             # With no step to serve, it paused for signal handlers to run.
-            while step := self.table.python_steps.get(position):
-                self._serve(step, arguments, boxes, lambda buffer: self._view(buffer, space, arrays, cells))
-                position += 1
+            while step is not None:
+                self._serve(step, arguments, boxes, view)
+                position = self._kernel_runs.serve(position + 1, arguments, boxes, view)
+                step = self.table.python_steps.get(position)
             bound = (*arrays, *self._bind(cells))
 
     def _bind(self, cells: list[Cell]) -> list[Array]:
@@ -182,14 +193,15 @@ class Runner:
                 for at, cell in enumerate(cells)
             ]
 
-    def _view(self, buffer: Buffer, space: Workspace, arrays: list[Array], cells: list[Cell]) -> Array:
+    def _view(self, space: Workspace, arrays: Sequence[Array], cells: Any, buffer: Buffer) -> Array:
+        """A buffer's memory. `cells` are the variables whose arrays do not yet follow in `arrays`."""
         if buffer in space.apart:
             return space.apart[buffer]
         if buffer.home == "arena":
             return np.ndarray(buffer.size, buffer.dtype.numpy, space.arena, buffer.offset)
         if buffer.home == "constant":
             return buffer.source
-        bound = arrays + self._bind(cells) if buffer.home == "variable" else arrays
+        bound = [*arrays, *self._bind(cells)] if cells and buffer.home == "variable" else arrays
         return bound[self.table.numbers[buffer]].reshape(-1)
 
     def _serve(
@@ -232,29 +244,6 @@ class Runner:
                 )
                 raise errors.InvalidArgumentError(None, None, explain_failure(name, problem, inputs, source))
         return [outputs[position] for position in wanted]
-
-    def time_steps(self, arguments: Sequence[Tensor], calls: int) -> dict[Step, tuple[float, int]]:
-        """Each step's nanoseconds in a call (lower quartile), and its runs. Variables are put back."""
-        cells = self.cells(arguments)
-        values = [cell.read() for cell in cells[self.read_only :]]
-        clocks = np.zeros((calls + 1, len(self.table.rows), 2), np.int64)
-        space = Workspace()
-        space.move_in(self)
-        timed = Runner(self.plan, self.table, [space])
-        timed.sharing = None
-        try:
-            for clock in clocks:
-                space.frames[self][Frame.CLOCKS] = clock.ctypes.data
-                timed(arguments, cells)
-        finally:
-            for cell, value in zip(cells[self.read_only :], values, strict=True):
-                cell.replace(value)
-        typical = np.quantile(clocks[1:], 0.25, axis=0)
-        return {
-            step: (time, int(runs))
-            for step, (time, runs) in zip(self.table.steps, typical, strict=False)
-            if runs
-        }
 
 
 def _unbox(buffer: Buffer, arguments: Sequence[Tensor], boxes: Boxes) -> Tensor:

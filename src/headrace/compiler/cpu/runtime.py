@@ -28,6 +28,7 @@ class Runtime:
             self.library.addresses["walk"]
         )
         self.threads, self.has_workers = target.threads, False
+        self.worker_idents: list[int] = []  # as `threading.get_ident` would give them
         self.pool = aligned_empty((Pool.SEATS + Seat.SIZE * self.threads,), np.dtype(np.int64))
         self._reset()
         os.register_at_fork(after_in_child=self._reset)
@@ -37,6 +38,7 @@ class Runtime:
         """With no workers, as after a fork, the caller takes every chunk."""
         self.pool[:] = 0
         self.pool[Pool.THREADS], self.has_workers = self.threads, False
+        self.worker_idents.clear()
 
     def start_workers(self) -> None:
         if self.has_workers:
@@ -51,7 +53,7 @@ class Runtime:
             seat[Seat.LOCK] = lock = _python_function("PyThread_allocate_lock", _ADDRESS)()
             seat[Seat.NUMBER], seat[Seat.POOL] = number, self.pool.ctypes.data
             acquire(lock, 1)  # so that the worker sleeps when it asks for it
-            start(self.library.addresses["serve"], seat.ctypes.data)
+            self.worker_idents.append(start(self.library.addresses["serve"], seat.ctypes.data))
 
 
 runtime_for = functools.cache(Runtime)

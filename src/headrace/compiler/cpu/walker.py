@@ -11,9 +11,9 @@ from __future__ import annotations
 
 import contextlib
 import enum
-import time
 from collections.abc import Iterator
 
+from headrace.compiler.cpu import journal
 from headrace.compiler.cpu.builder import BOOL, BYTE, I32, I64, POINTER, Code, Slot, Val
 from headrace.compiler.cpu.point import WHOLE, Launch, buffer_pointer, share_of
 
@@ -39,10 +39,10 @@ class Kind(enum.IntEnum):
 class Frame(enum.IntEnum):
     """One call's state. The first BOUND addresses are taken from the arrays that Python passes.
 
-    CLOCKS is null, or has two words for each row, to which its nanoseconds and its runs are added.
+    LEDGER is null, or where the steps are recorded (see `journal.py`).
     """
 
-    TABLE, POOL, BOUND, CLOCKS, ADDRESSES = range(5)
+    TABLE, POOL, BOUND, LEDGER, ADDRESSES = range(5)
 
 
 class Pool(enum.IntEnum):
@@ -129,20 +129,17 @@ def _denormals_flushed(code: Code) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _clocked(frame: Val, position: Val) -> Iterator[None]:
+def _recorded(frame: Val, position: Val) -> Iterator[None]:
+    """The caller's event spans the whole step, its wait for the other threads included."""
     code = frame.code
-    is_timed, clock = _get(frame, Frame.CLOCKS).differs(0), code.scratch(I64, 2)
-
-    def add_time(sign: int) -> None:
-        with code.when(is_timed):
-            code.call(I32, "@clock_gettime", code.constant(I32, time.CLOCK_MONOTONIC), clock)
-            totals = _word(_get(frame, Frame.CLOCKS, POINTER), position * 2)
-            totals.store(_get(totals, 0) + (_get(clock, 0) * 10**9 + _get(clock, 1)) * sign)
-            _word(totals, 1).store(_get(totals, 1) + int(sign > 0))
-
-    add_time(-1)
+    ledger, began = _get(frame, Frame.LEDGER, POINTER), Slot(code.constant(I64, 0))
+    with code.when(_get(frame, Frame.LEDGER).differs(0)):
+        began.set(journal.read_clock(code))
     yield
-    add_time(1)
+    with code.when(began.get().differs(0)):
+        ended = journal.read_clock(code)
+        journal.write_event(ledger, position, began.get(), ended)
+        journal.add_to_totals(ledger, position, ended - began.get())
 
 
 def _run(row: Val, addresses: Val, begin: Val, end: Val) -> None:
@@ -157,20 +154,30 @@ def _emit_help(code: Code) -> None:
         # These may already be a later job's. Then this one is finished, and no claim below succeeds.
         row, addresses = _watch(pool, Pool.ROW, POINTER), _watch(pool, Pool.ADDRESSES, POINTER)
         chunks, threads = _watch(pool, Pool.CHUNKS), _get(pool, Pool.THREADS)
+        frame = _word(addresses, -Frame.ADDRESSES)  # to be read only while holding a chunk
         with code.loop(0, threads) as turn:
             number = (own + turn) % threads
             seat, finished = _seat(pool, number), Slot(code.constant(I64, 0))
+            began = Slot(code.constant(I64, 0))
             with code.forever() as exhausted:
                 claim = _watch(seat, Seat.CLAIM)
                 left = ((claim >> _COUNT_BITS) < serial).select(chunks, claim & (1 << _COUNT_BITS) - 1)
                 with code.when(((claim >> _COUNT_BITS) > serial) | left.equals(0)):
                     code.jump(exhausted)
                 with code.when(_exchange(seat, Seat.CLAIM, claim, (serial << _COUNT_BITS) + left - 1)):
+                    with code.when(_get(frame, Frame.LEDGER).differs(0) & (own > 0) & began.get().equals(0)):
+                        began.set(journal.read_clock(code))
                     chunk, count = number * chunks + chunks - left, chunks * threads
                     _run(
                         row, addresses, *((edge * WHOLE + count - 1) // count for edge in (chunk, chunk + 1))
                     )
                     finished.set(finished.get() + 1)
+            with code.when(began.get().differs(0)):
+                position = (code.value(I64, f"ptrtoint {row} to i64") - _get(frame, Frame.TABLE)) // (
+                    8 * Row.SIZE
+                )
+                ledger = _get(frame, Frame.LEDGER, POINTER)
+                journal.write_event(ledger, position, began.get(), journal.read_clock(code))
             with code.when(finished.get() > 0):
                 _add(pool, Pool.DONE, finished.get())
 
@@ -247,7 +254,7 @@ def _emit_walk(code: Code) -> None:
             with code.when(kind.equals(Kind.UNLESS)):
                 flag = _get(addresses, _get(row, Row.PICKS), POINTER).load(BYTE)
                 position.set(flag.equals(0).select(_get(row, Row.NEXT), position.get()))
-            with code.when(kind.equals(Kind.RUN)), _clocked(frame, position.get() - 1):
+            with code.when(kind.equals(Kind.RUN)), _recorded(frame, position.get() - 1):
                 is_parallel = (_get(row, Row.CHUNKS) > 0) & (threshold <= _get(row, Row.COST))
                 with code.when(is_parallel & ~owns_pool.get()):  # a caller that finds it busy runs alone
                     owns_pool.set(_exchange(pool, Pool.OWNED, 0, 1))
