@@ -68,7 +68,7 @@ def default_for(children: dict[str, Any], root: Any) -> Any:
     candidates = [each for each in map(_as_concrete, children.values()) if each is not None]
     if len(candidates) == 1:
         try:
-            if _named_outputs(candidates[0].structured_outputs, DEFAULT_KEY):
+            if named_outputs(candidates[0].structured_outputs, DEFAULT_KEY):
                 return candidates[0]
         except ValueError:
             pass  # its result is nested too deeply to be served
@@ -92,7 +92,7 @@ def _flat(key: str, function: Any) -> ConcreteFunction:
     specs = {name: TensorSpec(tensor.shape, tensor.dtype, name) for name, tensor in parameters}
 
     def serve(**tensors: Tensor) -> dict[str, Any]:
-        return _named_outputs(concrete._call_flat([tensors[name] for name in specs]), key)
+        return named_outputs(concrete._call_flat([tensors[name] for name in specs]), key)
 
     return concrete_function(f"signature_wrapper_{concrete.graph.name}", serve, specs)
 
@@ -115,7 +115,8 @@ def _input_names(concrete: ConcreteFunction) -> list[str]:
     return [names.unique_name(name or argument) for name, argument in zip(given, arguments)]
 
 
-def _named_outputs(outputs: Any, key: str) -> dict[str, Any]:
+def named_outputs(outputs: Any, key: str) -> dict[str, Any]:
+    """A function's result as the flat dict that the signature `key` returns."""
     if not isinstance(outputs, Mapping):
         items = outputs if isinstance(outputs, list | tuple) else [outputs]
         labels = getattr(outputs, "_fields", None) or [f"output_{index}" for index in range(len(items))]
