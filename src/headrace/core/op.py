@@ -39,8 +39,8 @@ REQUIRED: Any = object()  # stands for the default of an attribute that has none
 
 # NumPy keeps its error state in a context variable, so a copy of this context silences
 # floating-point warnings for a tenth of what `np.errstate` costs.
-_QUIET = contextvars.Context()
-_QUIET.run(np.seterr, all="ignore")
+QUIET = contextvars.Context()
+QUIET.run(np.seterr, all="ignore")
 
 
 class Effect(enum.IntEnum):
@@ -220,7 +220,7 @@ class Op:
             if self.kernel_rule is None or self.on_tensors:
                 return self.as_list((self.kernel_rule or self._missing_kernel())(*inputs, **attrs))
             try:
-                result = _QUIET.copy().run(self.kernel_rule, *arrays, **attrs)
+                result = QUIET.copy().run(self.kernel_rule, *arrays, **attrs)
             except (ValueError, IndexError, OverflowError) as error:
                 if self.shape_rule is not None:
                     self.shape_rule(*inputs, **attrs)

@@ -16,6 +16,7 @@ import numpy as np
 
 from headrace.compiler.ir import Block, HostCall, Origin, Value
 from headrace.compiler.lower.dense_list import DenseList
+from headrace.compiler.lower.kernel_call import KernelCall, constant_key, is_kernel_call
 from headrace.compiler.lower.memory import Memory, Variable, Writes
 from headrace.compiler.lower.native import call_directly
 from headrace.compiler.lower.reductions import any_of
@@ -65,6 +66,7 @@ class Specializer(Graph):
         self.variables: dict[int, Variable] = {}  # by the id of their cell
         self._anchor = Node(self, Placeholder, [], {}, "value")
         self._constants: dict[int, tuple[Tensor, Shaped]] = {}
+        self._kernel_calls: dict[Any, tuple[Block, KernelCall, list[Tensor]]] = {}
         self._checks: dict[Value, Value] = {}
 
     # Tensors, and what they hold
@@ -293,12 +295,30 @@ class Specializer(Graph):
         # An op that runs other ops may reach variables that are not among its inputs.
         touches = has_graphs or (is_stateful and (op.on_tensors or op.composite_rule is not None))
         touches |= any(tensor.dtype is dtypes.resource for tensor in inputs)
-        results = self.host_call(run, inputs, outputs, reason, ordered=is_stateful, touches=touches)
+        if is_kernel_call(op, inputs, attrs):
+            results = self._call_kernel(KernelCall(op, inputs, attrs, run), inputs, outputs, reason)
+        else:
+            results = self.host_call(run, inputs, outputs, reason, ordered=is_stateful, touches=touches)
         from_outside = (
             is_stateful or op.on_tensors or any(tensor.dtype not in self.native for tensor in inputs)
         )
         follows = self._awaits_shapes(inputs) and op.name not in _SIZED_BY_VALUES
         return _recurring(results) if follows or (from_outside and "TensorList" not in op.name) else results
+
+    def _call_kernel(
+        self, call: KernelCall, inputs: Sequence[Tensor], outputs: Sequence[Output], reason: str
+    ) -> list[Tensor]:
+        """A host call, unless its twin has been made."""
+        operands = [inputs[at] for at in call.places]
+        # Lists stay apart, as versions of one list are slow to change by turns.
+        types = {tensor.dtype for tensor in inputs} | {dtype for dtype, _ in outputs}
+        if "simplify" in self.ir.disabled or types & {dtypes.variant, dtypes.resource}:
+            return self.host_call(call, operands, outputs, reason)
+        keys = [constant_key(t) if isinstance(t, EagerTensor) else self._export(t)[0][0] for t in inputs]
+        key = call.op, *call.attrs.items(), *keys, *outputs
+        if key not in self._kernel_calls or not self._kernel_calls[key][0].is_open:
+            self._kernel_calls[key] = self.ir.block, call, self.host_call(call, operands, outputs, reason)
+        return self._kernel_calls[key][2][:]
 
     def host_call(
         self,
