@@ -36,6 +36,21 @@ def _is_under(path: str, root: str) -> bool:
     return (path + "/").startswith(root.rstrip("/") + "/") and ".." not in path.split("/")
 
 
+class _UntrustedCaller(threading.local):
+    """Within this block, arguments open no files: they come from a stranger, such as a server's client."""
+
+    depth = 0
+
+    def __enter__(self) -> None:
+        self.depth += 1
+
+    def __exit__(self, *_: object) -> None:
+        self.depth -= 1
+
+
+untrusted_caller = _UntrustedCaller()
+
+
 class Sandbox:
     """The paths that are open to one loaded graph."""
 
@@ -49,7 +64,7 @@ class Sandbox:
 
     def grant(self, strings: Iterable[Array]) -> None:
         """Open whatever the caller's string tensors name, to this thread and until its next call."""
-        self._call.strings = list(strings)
+        self._call.strings = [] if untrusted_caller.depth else list(strings)
 
     def require(self, path: str | bytes) -> None:
         """Raise PermissionDeniedError unless the graph may touch `path`."""
@@ -58,6 +73,9 @@ class Sandbox:
             target = _resolved(name)
             if any(_is_under(target, root) for root in self._roots + _allowed) or self._was_passed(name):
                 return
+        if untrusted_caller.depth:
+            problem = f"The file {name!r} is outside the model's folder, and outside every --allow_path."
+            raise errors.PermissionDeniedError(None, None, problem)
         raise errors.PermissionDeniedError(
             None,
             None,
