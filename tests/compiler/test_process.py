@@ -10,8 +10,8 @@ import pytest
 COUNTING = """
     import tensorflow as tf
     from headrace.compiler.cpu import jit
-    compiled, original = [], jit._object_code
-    jit._object_code = lambda code: compiled.append(code) or original(code)
+    compiled, original = [], jit.object_code
+    jit.object_code = lambda code: compiled.append(code) or original(code)
     result = tf.function(lambda x: tf.reduce_sum(x @ x))(tf.ones([9, 9]))
     print(float(result), bool(compiled))
 """

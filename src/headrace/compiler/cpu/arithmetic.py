@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from headrace.compiler.cpu.builder import BOOL, BYTE, F32, Code, Type, Val
+from headrace.compiler.cpu.builder import BOOL, BYTE, F32, I32, I64, Code, Type, Val
 from headrace.compiler.cpu.functions import from_libm, transcendental
 from headrace.core import dtypes
 from headrace.core.dtypes import DType
@@ -14,6 +16,7 @@ from headrace.core.dtypes import DType
 _PLAIN = frozenset("add sub mul and or xor shl shr eq ne lt le".split())
 _INTRINSICS = frozenset("sqrt floor ceil rint trunc".split())
 _U16, _U32 = Type("u", 16), Type("u", 32)
+_REBIAS, _INFINITY = (127 - 15) << 23, 0xFF << 23  # as the bits of a float32
 
 
 def stored_type(dtype: DType) -> Type:
@@ -109,11 +112,11 @@ def _divide(op: str, x: Val, y: Val) -> Val:
 
 def _cast(x: Val, source: DType, dtype: DType) -> Val:
     if source is dtypes.float16:
-        return x.bitcast(Type("f", 16)).convert(F32)
+        return _from_half(x)
     if source is dtypes.bfloat16:
         return (x.convert(_U32) << 16).bitcast(F32)
     if dtype is dtypes.float16:
-        return x.convert(Type("f", 16)).bitcast(_U16)
+        return _to_half(x)
     if dtype is dtypes.bfloat16:
         bits = x.bitcast(_U32)
         nearest_even = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16
@@ -126,3 +129,42 @@ def _cast(x: Val, source: DType, dtype: DType) -> Val:
     too_high = ~(x < float(dtype.max + 1))
     within = too_high.select(0.0, x.at_least(float(dtype.min))).convert(element)
     return (too_high & x.equals(x)).select(dtype.max, within)
+
+
+def _from_half(half: Val) -> Val:
+    if half.code.target.converts_halves:
+        return half.bitcast(Type("f", 16)).convert(F32)
+    bits = half.convert(_U32)
+    size = bits & 0x7FFF
+    normal = (size < 0x7C00).select((size << 13) + _REBIAS, (size << 13) | _INFINITY)
+    tiny = (size.bitcast(I32).convert(F32) * 2.0**-24).bitcast(_U32)
+    return ((size < 0x400).select(tiny, normal) | ((bits & 0x8000) << 16)).bitcast(F32)
+
+
+def _to_half(x: Val) -> Val:
+    if x.code.target.converts_halves:
+        return x.convert(Type("f", 16)).bitcast(_U16)
+    bits = x.bitcast(_U32)
+    size = bits & 0x7FFFFFFF
+    nearest_even = ((size - _REBIAS + 0xFFF + ((size >> 13) & 1)) >> 13).at_most(0x7C00)
+    tiny = (size.bitcast(F32) + 0.5).bitcast(_U32) & 0x7FF  # the sum rounds to a multiple of 2^-24
+    rounded = (size < _REBIAS + (1 << 23)).select(tiny, (size > _INFINITY).select(0x7E00, nearest_even))
+    return (rounded | ((bits >> 16) & 0x8000)).convert(_U16)
+
+
+@contextlib.contextmanager
+def denormals_flushed(code: Code) -> Iterator[None]:
+    """Inside, numbers too small to be normal count as zero. Afterwards the caller's mode is back."""
+    if code.target.is_x86:
+        saved, flushing = code.scratch(I32, 1), code.scratch(I32, 1)
+        code.call(None, "@llvm.x86.sse.stmxcsr", saved)
+        flushing.store(saved.load(I32) | 0x8040)
+        code.call(None, "@llvm.x86.sse.ldmxcsr", flushing)
+        yield
+        code.call(None, "@llvm.x86.sse.ldmxcsr", saved)
+    else:
+        word, family, register = (I64, "aarch64", "fpcr") if code.target.is_arm64 else (I32, "arm", "fpscr")
+        control = code.call(word, f"@llvm.{family}.get.{register}")
+        code.call(None, f"@llvm.{family}.set.{register}", control | 1 << 24)
+        yield
+        code.call(None, f"@llvm.{family}.set.{register}", control)

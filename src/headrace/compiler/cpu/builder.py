@@ -92,8 +92,12 @@ class Val:
         return self.binary("div", other, swap=True)
 
     def _unsigned(self, op: str, other: Any) -> Val:
-        """`//` and `%` are for numbers that are not negative."""
-        return self.bitcast(Type("u", self.type.bits)).binary(op, other).bitcast(self.type)
+        """`//` and `%` are for positions and counts: not negative, and no wider than an address."""
+        is_shift = isinstance(other, int) and other.bit_count() == 1
+        # A 32-bit processor would call a library to divide 64 bits.
+        unsigned = Type("u", min(self.type.bits, 64 if is_shift else self.code.target.pointer_bits))
+        divisor = other.convert(unsigned) if isinstance(other, Val) else other
+        return self.convert(unsigned).binary(op, divisor).convert(self.type)
 
     def __and__(self, other: Any) -> Val:
         return self.binary("and", other)
@@ -202,7 +206,7 @@ class Val:
 
     def load(self, type: Type, mask: Val | None = None) -> Val:
         """From consecutive elements, or from each of a vector of pointers. Masked lanes are zero."""
-        align = type.bits // 8
+        align = self._alignment(type)
         if mask is None and self.type.lanes == 1:
             return self.code.value(type, f"load {type}, {self}, align {align}")
         name = self._masked("load" if self.type.lanes == 1 else "gather", type)
@@ -210,7 +214,7 @@ class Val:
         return self.code.call(type, name, self._aligned(align), mask, self.code.constant(type, 0))
 
     def store(self, value: Val, mask: Val | None = None) -> None:
-        type, align = value.type, value.type.bits // 8
+        type, align = value.type, self._alignment(value.type)
         if mask is None and self.type.lanes == 1:
             self.code.emit(f"store {value}, {self}, align {align}")
         else:
@@ -218,6 +222,9 @@ class Val:
             self.code.call(
                 None, name, value, self._aligned(align), mask or self.code.constant(BOOL.of(type.lanes), 1)
             )
+
+    def _alignment(self, type: Type) -> int:
+        return (self.code.target.pointer_bits if type.kind == "p" else type.bits) // 8
 
     def _masked(self, access: str, type: Type) -> str:
         return f"@llvm.masked.{access}.{type.suffix}.{self.type.suffix}"
@@ -352,11 +359,12 @@ class Code:
         if is_static and start < stop <= start + step:
             yield first
             return
-        counter = Slot(first)
+        word = Type("i", self.target.pointer_bits)  # so that the counter takes one register
+        counter, limit = Slot(first.convert(word)), stop.convert(word) if isinstance(stop, Val) else stop
         entered = contextlib.nullcontext() if is_static and start < stop else self.when(first < stop)
         with entered, self.forever() as done:
             current = counter.get()
-            yield current
-            counter.set(following := self.value(I64, f"add nsw {current}, {step}"))
-            with self.when(~(following < stop)):
+            yield current.convert(I64)
+            counter.set(following := self.value(word, f"add nsw {current}, {step}"))
+            with self.when(~(following < limit)):
                 self.jump(done)

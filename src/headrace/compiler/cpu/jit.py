@@ -48,8 +48,11 @@ _loaded: weakref.WeakValueDictionary[Any, Library] = weakref.WeakValueDictionary
 
 
 def compile_kernel(kernel: Kernel, target: Target) -> Library:
-    emit = emit_product if kernel.dot else emit_loops
-    return load(kernel, target, lambda code: emit(code, kernel), [ENTRY])
+    return load(kernel, target, lambda code: emit_kernel(code, kernel), [ENTRY])
+
+
+def emit_kernel(code: Code, kernel: Kernel) -> Launch:
+    return emit_product(code, kernel) if kernel.dot else emit_loops(code, kernel)
 
 
 def load(what: object, target: Target, emit: Callable[[Code], Launch], symbols: Sequence[str]) -> Library:
@@ -61,19 +64,25 @@ def load(what: object, target: Target, emit: Callable[[Code], Launch], symbols: 
             image = cache.read(key)
             if image is None:
                 code = Code(target)
-                image = _LAUNCH.pack(*emit(code)) + _object_code(code)
+                image = _LAUNCH.pack(*emit(code)) + object_code(code)
                 cache.write(key, image)
             library = _loaded[what, target] = Library(image, symbols)
         return library
 
 
-def _object_code(code: Code) -> bytes:
-    machine = _machine(code.target)
-    with llvm.create_context() as context, llvm.parse_assembly(code.text(), context) as module:
+def object_code(code: Code, exported: Sequence[str] | None = None) -> bytes:
+    """An object file. If `exported` is given, other functions are local, and take in constant arguments."""
+    with _lock, llvm.create_context() as context, llvm.parse_assembly(code.text(), context) as module:
+        machine = _machine(code.target)
         module.triple, module.data_layout = code.target.triple, str(machine.target_data)
         # Vectors and loops are already as they should be, so only locals need promoting to registers.
         passes = llvm.create_new_module_pass_manager()
         passes.add_sroa_pass()
+        if exported is not None:
+            for function in module.functions:
+                if not function.is_declaration and function.name not in exported:
+                    function.linkage = "internal"
+            passes.add_ipsccp_pass()
         passes.add_sccp_pass()
         passes.add_simplify_cfg_pass()
         passes.run(module, _pass_builder(code.target))
@@ -88,8 +97,8 @@ def _generator_version() -> str:
 
 @functools.cache
 def _initialize() -> None:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
 
 
 @functools.cache

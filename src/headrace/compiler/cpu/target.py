@@ -25,20 +25,31 @@ class Target(NamedTuple):
 
     @property
     def is_x86(self) -> bool:
-        return self.triple.startswith("x86_64")
+        return self.triple.startswith(("x86_64", "i686"))
+
+    @property
+    def is_arm64(self) -> bool:
+        return self.triple.startswith(("aarch64", "arm64"))
+
+    @property
+    def pointer_bits(self) -> int:
+        return 32 if self.triple.startswith(("armv7", "i686")) else 64
 
     @property
     def has_fma(self) -> bool:
-        return not self.is_x86 or "+fma" in self.features.split(",")
+        return self.is_arm64 or not {"+fma", "+vfp4"}.isdisjoint(self.features.split(","))
+
+    @property
+    def converts_halves(self) -> bool:
+        return self.is_arm64 or "+f16c" in self.features.split(",")
 
     @property
     def panel_bytes(self) -> int:
-        return self.vector_bytes * self.registers // 8
+        return self.vector_bytes * max(self.registers // 8, 2)
 
     @property
     def native_dtypes(self) -> frozenset[dtypes.DType]:
-        converts_halves = not self.is_x86 or "+f16c" in self.features.split(",")
-        return (dtypes.REAL | dtypes.BOOL) - (set() if converts_halves else {dtypes.float16})
+        return dtypes.REAL | dtypes.BOOL
 
 
 def current_target() -> Target:

@@ -61,8 +61,9 @@ class Tiling:
 
     def _tiles(self) -> Iterator[Tile]:
         axes: list[int | None] = [*reversed(self.rows)] if self.rows else [None]
+        spare = 1 if self.target.has_fma else 2  # for the left factor, and for a product not yet added
         for axis, width in itertools.product(axes, range(1, min(self.vectors, 8) + 1)):
-            fitting = (self.target.registers - width - 1) // width
+            fitting = (self.target.registers - width - spare) // width
             tallest = 1
             if axis is not None:
                 # Rows a varying distance apart take a general register each.

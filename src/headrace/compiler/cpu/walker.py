@@ -14,6 +14,7 @@ import enum
 from collections.abc import Iterator
 
 from headrace.compiler.cpu import journal
+from headrace.compiler.cpu.arithmetic import denormals_flushed
 from headrace.compiler.cpu.builder import BOOL, BYTE, I32, I64, POINTER, Code, Slot, Val
 from headrace.compiler.cpu.point import WHOLE, Launch, buffer_pointer, share_of
 
@@ -113,22 +114,6 @@ def _relax(code: Code, spins: Slot) -> None:
 
 
 @contextlib.contextmanager
-def _denormals_flushed(code: Code) -> Iterator[None]:
-    if code.target.is_x86:
-        saved, flushing = code.scratch(I32, 1), code.scratch(I32, 1)
-        code.call(None, "@llvm.x86.sse.stmxcsr", saved)
-        flushing.store(saved.load(I32) | 0x8040)
-        code.call(None, "@llvm.x86.sse.ldmxcsr", flushing)
-        yield
-        code.call(None, "@llvm.x86.sse.ldmxcsr", saved)
-    else:
-        control = code.call(I64, "@llvm.aarch64.get.fpcr")
-        code.call(None, "@llvm.aarch64.set.fpcr", control | 1 << 24)
-        yield
-        code.call(None, "@llvm.aarch64.set.fpcr", control)
-
-
-@contextlib.contextmanager
 def _recorded(frame: Val, position: Val) -> Iterator[None]:
     """The caller's event spans the whole step, its wait for the other threads included."""
     code = frame.code
@@ -207,7 +192,7 @@ def _emit_share(code: Code) -> None:
 
 def _emit_serve(code: Code) -> None:
     """serve(seat): the life of a worker thread."""
-    with code.function("serve", None, POINTER) as (seat,), _denormals_flushed(code):
+    with code.function("serve", None, POINTER) as (seat,), denormals_flushed(code):
         pool, seen, spins = (
             _get(seat, Seat.POOL, POINTER),
             Slot(code.constant(I64, 0)),
@@ -243,7 +228,7 @@ def _emit_walk(code: Code) -> None:
         with code.loop(0, _get(frame, Frame.BOUND)) as number:
             _word(addresses, number).store(_get(_get(arrays, number + _TUPLE_ITEMS, POINTER), _ARRAY_DATA))
         position, spent, owns_pool = Slot(start), Slot(code.constant(I64, 0)), Slot(code.constant(BOOL, 0))
-        with _denormals_flushed(code), code.forever() as leave:
+        with denormals_flushed(code), code.forever() as leave:
             row = _word(table, position.get() * Row.SIZE)
             kind = _get(row, Row.KIND)
             is_due = (spent.get() > _PAUSE_AFTER) & _get(row, Row.MAY_PAUSE).differs(0)
