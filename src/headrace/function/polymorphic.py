@@ -31,6 +31,7 @@ class _InProgress(threading.local):
 _in_progress = _InProgress()
 _caches: weakref.WeakSet[TraceCache] = weakref.WeakSet()
 _UNBOUND: Any = object()
+FIRST_TRACE = "no earlier trace"  # the reason for a trace that is not a retrace
 
 
 class TraceCache:
@@ -321,7 +322,7 @@ def _checked_signature(signature: Any) -> tuple[Any, ...]:
 
 def _why_traced(concrete: ConcreteFunction, earlier: list[ConcreteFunction]) -> str:
     if not earlier:
-        return "no earlier trace"
+        return FIRST_TRACE
     before, now = earlier[-1]._argument_types(), concrete._argument_types()
     changes = [
         f"`{name}` was {before.get(name, 'absent')} and is {now.get(name, 'absent')}"

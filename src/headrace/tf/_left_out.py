@@ -10,6 +10,10 @@ _DEFAULT = (
 # By a pattern for one part of a dotted name. The first that matches is used.
 ADVICE = {
     r"tpu|TPU\w+": "TPUs are left out. Drop the TPU set-up, or run this program on TensorFlow.",
+    r"profiler": (
+        "Take a profile in the process itself, with tf.profiler.experimental.start and stop, or run the "
+        "program with `headrace profile`."
+    ),
     r"dtensor": "DTensor is left out. Use ordinary tensors and variables, which already use all cores.",
     r"lite": (
         "TensorFlow Lite is left out. Convert the model with TensorFlow, and run .tflite files with the "

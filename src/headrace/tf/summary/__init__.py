@@ -1,5 +1,6 @@
 """tf.summary: event files for TensorBoard."""
 
+from headrace.profiler.summary_trace import trace_export, trace_off, trace_on
 from headrace.text.summary import (
     SummaryWriter,
     create_file_writer,
@@ -9,7 +10,7 @@ from headrace.text.summary import (
     should_record_summaries,
     write,
 )
-from headrace.text.summary_graphs import graph, trace_export, trace_off, trace_on
+from headrace.text.summary_graphs import graph
 from headrace.text.summary_kinds import audio, histogram, image, scalar, text
 from headrace.tf._lazy import lazy_getattr as _lazy_getattr
 

@@ -1,0 +1,46 @@
+"""Runs a whole program under the profiler, in this process."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import runpy
+import signal
+import sys
+from collections.abc import Callable, Sequence
+
+from headrace import _alias
+from headrace.profiler.api import Capture, ProfilerOptions
+from headrace.profiler.places import owner_of
+from headrace.profiler.recording import Recording
+
+
+def run_profiled(
+    command: Sequence[str],
+    is_module: bool,
+    options: ProfilerOptions,
+    most_events: int,
+    finish: Callable[[Recording], None],
+) -> int:
+    """Run a script or a module with its arguments, as `python` would, and return its exit status.
+
+    `finish` is called when Python exits, however the program ended, once its threads are done.
+    """
+    _alias.install()
+    sys.argv[:] = command
+    sys.path[0] = os.getcwd() if is_module else os.path.dirname(os.path.realpath(command[0]))
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    capture = Capture(options, most_events)
+    atexit.register(lambda: Capture.current is capture and finish(capture.end()))  # not in a forked child
+    try:
+        if is_module:
+            runpy.run_module(command[0], run_name="__main__", alter_sys=True)
+        else:
+            runpy.run_path(os.path.abspath(command[0]), run_name="__main__")
+    except (Exception, KeyboardInterrupt) as error:
+        trace = error.__traceback__
+        while trace and owner_of(trace.tb_frame.f_code.co_filename) in ("system", "launcher"):
+            trace = trace.tb_next
+        sys.excepthook(type(error), error.with_traceback(trace), trace)
+        return 128 + signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1
+    return 0

@@ -1,0 +1,66 @@
+"""`tf.summary.trace_on` and `trace_export`: the graphs of the functions that ran, and a profile of them."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from typing import Any, NamedTuple
+
+from headrace.core import errors
+from headrace.core.graph import Graph
+from headrace.function import concrete
+from headrace.profiler import api
+from headrace.text.summary_graphs import require_eager, write_run
+
+
+class _Tracing(NamedTuple):
+    graphs: dict[int, Graph]  # those that have run
+    profiles_to: Any  # a folder, or None
+
+
+_tracing: _Tracing | None = None
+
+
+def _note(called: Graph) -> None:
+    if tracing := _tracing:
+        tracing.graphs[id(called)] = called
+
+
+def trace_on(graph: bool = True, profiler: bool = False, profiler_outdir: str | None = None) -> None:
+    """Start to note the graph of each tf.function that is called, and with `profiler` to take a profile."""
+    global _tracing
+    require_eager("trace_on")
+    if _tracing:
+        warnings.warn(
+            "A trace is already on, so this call of tf.summary.trace_on does nothing.", stacklevel=2
+        )
+        return
+    if profiler and profiler_outdir is None:
+        raise ValueError("With profiler=True, pass trace_on the folder for the profile as `profiler_outdir`.")
+    if profiler:
+        api.start(profiler_outdir)
+    _tracing = _Tracing({}, profiler_outdir if profiler else None)
+    if graph:
+        concrete.call_listeners.add(_note)
+
+
+def trace_off() -> None:
+    """Stop noting graphs, and forget those that were noted. A profile is ended and written."""
+    global _tracing
+    ended, _tracing = _tracing, None
+    concrete.call_listeners.discard(_note)
+    if ended and ended.profiles_to is not None:
+        with contextlib.suppress(errors.UnavailableError):  # the program has stopped it already
+            api.stop()
+
+
+def trace_export(name: str, step: Any = None, profiler_outdir: str | None = None) -> None:
+    """Record the graphs that were noted since `trace_on`, and then do as `trace_off` does."""
+    require_eager("trace_export")
+    if _tracing is None:
+        raise ValueError("There is no trace to export. Call tf.summary.trace_on first.")
+    if profiler_outdir not in (None, _tracing.profiles_to):
+        warnings.warn("No profile goes to this `profiler_outdir`. Pass it to trace_on.", stacklevel=2)
+    graphs = list(_tracing.graphs.values())
+    trace_off()
+    write_run(name, graphs, step)
