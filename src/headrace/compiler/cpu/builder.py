@@ -151,7 +151,7 @@ class Val:
         return self.code.call(operands[0].type, f"@llvm.{name}.{operands[0].type.suffix}", *operands)
 
     def fma(self, factor: Any, addend: Any) -> Val:
-        return self.intrinsic("fmuladd", factor, addend)
+        return self.intrinsic("fma" if self.code.target.has_fma else "fmuladd", factor, addend)
 
     def bitcast(self, element: Type) -> Val:
         wanted = element.of(self.type.lanes)
