@@ -1,0 +1,1 @@
+"""Ahead-of-time builds: a model becomes an object file and a C header, which need no Python to run."""
