@@ -77,6 +77,6 @@ def check(seed):
         assert int(result) == converted(n) == scope["f"](n), f"n = {n} in\n{text}"
 
 
-@pytest.mark.parametrize("seed", [*range(60), 552, 657, 671, 734, 1154, 1438, 2420])
+@pytest.mark.parametrize("seed", [*range(60), 552, 657, 671, 734, 1154, 1438, 2281, 2420])
 def test_random_program(seed):
     check(seed)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +18,8 @@ from headrace.ops import control_flow, shapes
 
 _SIDES = "in the main branch", "in the else branch"
 _UNREAD: Any = object()  # stands for a value on a path where nothing will read it
+# In each graph, the cells of variables that a branch left unset, because both its sides jump past their uses.
+_abandoned: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
 
 
 def as_condition(test: Any, construct: str) -> Tensor:
@@ -48,7 +51,7 @@ def branch(
         try:
             with graphs[-1].as_default():
                 result = block()
-            outcomes.append([*_outcome(state, before), result])
+            outcomes.append([*_outcome(state, before, graphs[-1]), result])
         finally:
             restore()
     merger = _Merger(graphs, construct)
@@ -60,7 +63,7 @@ def branch(
     return result.value if type(result) is _Same else result
 
 
-def _outcome(state: State, before: list[Any]) -> list[Any]:
+def _outcome(state: State, before: list[Any], graph: Graph) -> list[Any]:
     """The state's values at the end of a branch, with those that nothing will read marked."""
     found = state.get_after(before)
     flags = {
@@ -69,8 +72,10 @@ def _outcome(state: State, before: list[Any]) -> list[Any]:
     moot = set() if flags else set(state.moot_without_jump)
     if any(value is True for value in flags.values()):
         moot = set.intersection(*(state.moot_after_jump.get(flag, set()) for flag in flags))
+    abandoned = _abandoned.pop(graph, ())
     for index, slot in enumerate(state.slots):
-        if slot.name in moot or (slot.name == syntax.RESULT and found[index] is UNDEFINED):
+        may_be_unset = slot.name == syntax.RESULT or any(slot.owner is cell for cell in abandoned)
+        if slot.name in moot or (may_be_unset and found[index] is UNDEFINED):
             found[index] = _UNREAD
     return found
 
@@ -103,6 +108,8 @@ class _Merger:
 
     def merge(self, slot: Slot, first: Any, second: Any) -> Any:
         if first is second:
+            if first is _UNREAD and not slot.is_item and context.graph is not None:
+                _abandoned.setdefault(context.graph, []).append(slot.owner)
             return _Same(slot.get() if first is _UNREAD else first)
         if first is UNDEFINED or second is UNDEFINED:
             if slot.needed and first is not _UNREAD and second is not _UNREAD:
