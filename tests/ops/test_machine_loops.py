@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from oracle import same_as_tensorflow
+from oracle import outcome, same_as_tensorflow
 
 
 @same_as_tensorflow
@@ -74,3 +74,81 @@ def test_large_matrices(dtype):
         tf.linalg.inv(x * 0)
     with pytest.raises(tf.errors.InvalidArgumentError):
         tf.transpose(x, [0, 0, 1])
+
+
+def _texts(count, alphabet=b"ab, \t\n\0\xff", longest=12):
+    generator, letters = np.random.default_rng(count), np.frombuffer(alphabet, np.uint8)
+    return np.array([generator.choice(letters, n % longest).tobytes() for n in range(count)], object)
+
+
+def _parts(each):
+    return each if isinstance(each, list) else [each.flat_values, each.nested_row_splits]
+
+
+@same_as_tensorflow
+def test_many_tokens(tf):
+    answers = []
+    for texts in _texts(5), _texts(100), np.array([b"", b"".join(_texts(200))], object):
+        words = tf.strings.split(texts, ",")
+        answers += [words, tf.strings.bytes_split(texts)]
+        answers += [tf.strings.split(texts, *options) for options in ([], [", "], [",", 1], ["\0"])]
+        for skips in True, False:
+            answers.append(list(tf.raw_ops.StringSplit(input=texts, delimiter=", ", skip_empty=skips)))
+        answers += [
+            tf.strings.ngrams(words, 2),
+            tf.strings.ngrams(words, [1, 3], "", ("<", "end")),
+            tf.strings.ngrams(words, [6, 5], "--", "_", 1, preserve_short_sequences=True),
+            tf.strings.ngrams(words, 4, preserve_short_sequences=True),
+        ]
+    return list(map(_parts, answers))
+
+
+@same_as_tensorflow
+def test_many_strings_compared_and_changed(tf):
+    x, mixed = tf.constant(_texts(600, b"a\0", 4).reshape(20, 30)), _texts(300, bytes(range(256)))
+    return {
+        "equal": [x == "", tf.not_equal("a\0", x), x[::-1] == x, x != x[0], tf.transpose(x) == "aa"],
+        "case": [tf.strings.lower(mixed), tf.strings.upper(mixed.reshape(3, -1).T)],
+        "unique": [list(tf.unique_with_counts(each)) for each in (x[0], tf.reshape(x, [-1]))],
+    }
+
+
+@same_as_tensorflow
+def test_many_numbers(tf):
+    whole = ["0", "-7", " 12", "2147483647", "-2147483648", "007"] * 20
+    real = [*whole, "1.5", "-0.0", "1e-3", "2.5E+30", "1e39", "inf", ".5", "5.", "0.1234567890123456789"]
+    answers = [tf.strings.to_number(whole, dtype) for dtype in (tf.int32, tf.int64)]
+    answers += [tf.strings.to_number(real, dtype) for dtype in (tf.float32, tf.float64)]
+    bad = [("", tf.float32), ("1x", tf.float32), ("1.5", tf.int32), ("2147483648", tf.int32)]
+    return answers, [outcome(tf.strings.to_number, [*whole, text], dtype) for text, dtype in bad]
+
+
+@same_as_tensorflow
+def test_many_lookups(tf):
+    words, numbers, answers = tf.strings.as_string(tf.range(300)), tf.range(-150, 150, dtype=tf.int64), []
+    columns = [words, numbers * 2**40, tf.cast(numbers, tf.int32), tf.cast(numbers, tf.float32) / 3]
+    for keys in words, numbers:
+        for values in [*columns, tf.cast(numbers, tf.float64) / 3]:
+            table = tf.lookup.StaticHashTable(
+                tf.lookup.KeyValueTensorInitializer(keys[::2], values[::2]), values[1]
+            )
+            answers.append(table.lookup(tf.transpose(tf.reshape(keys, [20, 15]))))
+    table = tf.lookup.experimental.MutableHashTable(tf.string, tf.bool, False)
+    table.insert(words[:200], numbers[:200] % 3 == 0)
+    return answers, table.lookup(words), table.lookup(words, dynamic_default_values=numbers % 2 == 0)
+
+
+@same_as_tensorflow
+def test_many_indices(tf):
+    generator = np.random.default_rng(0)
+    keys = generator.integers(-40, 40, 500)
+    mask, ids = generator.random((3, 4, 5)) < 0.4, np.sort(generator.integers(1, 9, 50) * 2)
+    answers = [list(tf.unique_with_counts(each)) for each in (keys << 56, keys.astype(np.int8), keys[:9])]
+    answers += [tf.where(each) for each in (mask, mask.T, mask[:, :0], mask[0, 0])]
+    sums = tf.raw_ops.SparseSegmentSum, tf.raw_ops.SparseSegmentMean, tf.raw_ops.SparseSegmentSqrtN
+    for shape, dtype in ((7,), np.float32), ((7, 70), np.float32), ((7, 3, 43), np.float64):
+        data = generator.random(shape).astype(dtype)
+        answers += [op(data=data, indices=keys[:50] % 7, segment_ids=ids) for op in sums]
+    for indices, segments in ([0, 7], [0, 1]), ([-1, 0], [0, 1]), ([0, 1, 2], [5, 6, 1]), ([0], [-1]):
+        answers.append(outcome(lambda: sums[0](data=data, indices=indices, segment_ids=segments)))
+    return answers

@@ -15,7 +15,7 @@ from headrace.core.op import Call, Op
 from headrace.core.shape import Shape, compatible, merge
 from headrace.core.static import require_rank
 from headrace.core.tensor import Array, Tensor
-from headrace.ops import arithmetic, creation, reductions, shapes
+from headrace.ops import arithmetic, creation, machine_code, reductions, shapes
 from headrace.ops.elementwise import Cotangents, Kernel, broadcast_shape, elementwise_op
 
 
@@ -31,10 +31,20 @@ def _broadcastable(x: Tensor, y: Tensor) -> bool:
     return True
 
 
+def _equal_strings(x: Array, y: Array) -> Array | None:
+    """From machine code, or None unless there are many strings and no broadcast but a scalar's."""
+    x, y = (x, y) if x.ndim else (y, x)
+    if x.size < 4 * machine_code.MANY or y.shape not in ((), x.shape):
+        return None
+    return machine_code.loops("strings").equal(x, y)
+
+
 def _equality(name: str, compare: Kernel, if_incompatible: bool) -> Op:
     """Without `incompatible_shape_error`, shapes that do not broadcast give the scalar `if_incompatible`."""
 
     def kernel(x: Array, y: Array, incompatible_shape_error: bool) -> Any:
+        if x.dtype.hasobject and (equal := _equal_strings(x, y)) is not None:
+            return equal if compare is np.equal else ~equal
         try:
             return compare(x, y)
         except ValueError:

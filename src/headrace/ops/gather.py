@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from typing import Any
 
@@ -43,13 +44,19 @@ def _first_bad(name: str, indices: Array, bad: Array, allowed: str) -> Invalid:
     return Invalid(f"{name}{list(where) or ''} = {indices[where].tolist()} is not in {allowed}.")
 
 
+def _is_below(indices: Array, limit: int) -> bool:
+    if indices.dtype == np.int64:  # seen as unsigned, a negative one is large, so one pass will do
+        return np.maximum.reduce(indices.view(np.uint64), None) < limit
+    return np.minimum.reduce(indices, None) >= 0 and np.maximum.reduce(indices, None) < limit
+
+
 def check_indices(indices: Array, limit: int, name: str = "indices") -> None:
     """Raises `Invalid` unless all are at least 0 and less than `limit`."""
     if indices.size <= _FEW:
         values = indices.ravel().tolist()
         if not values or (min(values) >= 0 and max(values) < limit):
             return
-    elif indices.min() >= 0 and indices.max() < limit:
+    elif _is_below(indices, limit):
         return
     raise _first_bad(name, indices, (indices < 0) | (indices >= np.int64(limit)), f"[0, {limit})")
 
@@ -57,6 +64,10 @@ def check_indices(indices: Array, limit: int, name: str = "indices") -> None:
 @GatherV2.shape
 def _gather_shape(params: Tensor, indices: Tensor, axis: Tensor, batch_dims: int) -> Shape:
     along, source, chosen = extents.known_scalar(axis, "axis"), params._shape, indices._shape
+    if (
+        along == 0 and source and chosen is not None and not batch_dims
+    ):  # most gathers, and nothing can be wrong
+        return chosen + source[1:]
     if source == ():
         raise Invalid("`params` is a scalar, so it has no axis to gather along.")
     if source is None or chosen is None:
@@ -225,6 +236,10 @@ def _gather_nd_kernel(params: Array, indices: Array, bad_indices_policy: str) ->
     shape = indices.shape[:-1] + params.shape[indices.shape[-1] :]
     if not indices.shape[-1]:
         return np.broadcast_to(params, shape)
+    if params.flags.c_contiguous and params.size and (depth := indices.shape[-1]):
+        with contextlib.suppress(ValueError):  # coordinates out of range are dealt with below
+            places = np.ravel_multi_index(tuple(indices.reshape(-1, depth).T), params.shape[:depth])
+            return params.reshape(-1, *params.shape[depth:]).take(places, 0).reshape(shape)
     rows, kept = checked_coordinates(params.shape, indices, bad_indices_policy)
     found = params[tuple(rows.T)]
     if kept is None:
@@ -276,9 +291,23 @@ def _with_batch_coordinates(params: Tensor, indices: Tensor, batch_dims: int) ->
     return joining.concat([*(shapes.broadcast_to(each, column) for each in positions), indices], -1)
 
 
-Where = Op("Where(input: T) -> index: int64", differentiable=False, T=NUMERIC | BOOL)
+Where = Op("Where(input: T) -> index: int64", differentiable=False, kernel_validates=True, T=NUMERIC | BOOL)
 Where.shape(lambda x: (None, x.ndim))
-Where.kernel(np.argwhere)
+
+
+@Where.kernel
+def _where_kernel(x: Array) -> Array:
+    """Like `np.argwhere`, which is several times slower beyond one axis."""
+    rest = x.ravel().nonzero()[0]
+    if x.ndim == 1:
+        return rest[:, None]
+    coordinates = np.empty((len(rest), x.ndim), np.int64)
+    for axis in range(x.ndim - 1, 0, -1):
+        outer = rest // (x.shape[axis] or 1)
+        coordinates[:, axis], rest = rest - outer * x.shape[axis], outer
+    if x.ndim:
+        coordinates[:, 0] = rest
+    return coordinates
 
 
 def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None) -> Tensor:

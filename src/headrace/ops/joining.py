@@ -101,6 +101,8 @@ def _pack_shape(*values: Tensor, axis: int) -> Shape:
 
 @Pack.kernel
 def _pack_kernel(*values: Array, axis: int) -> Array:
+    if axis == 0 and len(values) == 1:
+        return values[0][None]
     return np.array(values) if axis == 0 and values[0].dtype != object else np.stack(values, axis)
 
 
@@ -277,8 +279,26 @@ def split(
     return SplitV(value, sizes, axis, num_split=int(num), name=name)
 
 
-Tile = Op("Tile(input: T, multiples: Tmultiples) -> output: T", rearranges=True, T=ANY, Tmultiples=INDEX)
-Tile.kernel(lambda x, multiples: np.tile(x, multiples.tolist()))
+Tile = Op(
+    "Tile(input: T, multiples: Tmultiples) -> output: T",
+    kernel_validates=True,
+    rearranges=True,
+    T=ANY,
+    Tmultiples=INDEX,
+)
+
+
+@Tile.kernel
+def _tile_kernel(x: Array, multiples: Array) -> Array:
+    counts = multiples.tolist()
+    if multiples.shape != (x.ndim,) or min(counts, default=0) < 0:
+        raise ValueError
+    for axis in reversed(range(x.ndim)):
+        if counts[axis] != 1:
+            before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+            copies = x.reshape(*before, 1, size, *after).repeat(counts[axis], axis)
+            x = copies.reshape(*before, counts[axis] * size, *after)
+    return x
 
 
 @Tile.shape

@@ -162,6 +162,9 @@ def _stack(source: TensorList, items: Sequence[Array | None], shape: Shape) -> A
     found = {item.shape for item in items if item is not None}
     if len(found) > 1:
         raise Invalid(f"elements must have one shape to be stacked, but there are {sorted(found)}.")
+    if len(items) == 1 and items[0] is not None:
+        agreed_shape(source.element_shape, agreed_shape(items[0].shape, shape))
+        return items[0][None]
     zero = source.zero_element(agreed_shape(found.pop(), shape) if found else shape)
     stacked = np.empty((len(items), *zero.shape), source.dtype.numpy)
     for row, item in enumerate(items):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import functools
 from collections.abc import Sequence
 from types import EllipsisType, NoneType
 from typing import Any, NamedTuple
@@ -178,24 +177,27 @@ def _selected_shape(
     return sliced_shape(parse_strided_slice(shape, starts, stops, steps, **masks))
 
 
-@functools.lru_cache(maxsize=1024)
-def _cached_index(shape: tuple[int, ...], *vectors: tuple[int, ...], **masks: int) -> tuple[Any, ...]:
-    begin, end, strides = vectors
-    index: list[Any] = parse_strided_slice(shape, begin, end, strides, **masks)
-    for position, item in enumerate(index):
-        if isinstance(item, Take):
-            index[position] = item.index
-        elif item is not None:
-            stop = item.start + item.step * item.length
-            index[position] = builtins.slice(item.start, stop if stop >= 0 else None, item.step)
-    return (*index, ...)  # the ellipsis keeps a single element in an array
-
-
-def _numpy_index(shape: Sequence[int], begin: Array, end: Array, strides: Array, masks: Any) -> Any:
-    if not begin.ndim == end.ndim == strides.ndim == 1:
+def _numpy_index(begin: Array, end: Array, strides: Array, masks: dict[str, int]) -> tuple[Any, ...]:
+    """The subscript for any shape. If it is not valid, this or NumPy raises, and the shape rule says why."""
+    ellipsis = masks["ellipsis_mask"]
+    if not begin.ndim == end.ndim == strides.ndim == 1 or ellipsis & (ellipsis - 1):
         raise ValueError
-    vectors = tuple(begin.tolist()), tuple(end.tolist()), tuple(strides.tolist())
-    return _cached_index(tuple(shape), *vectors, **masks)
+    index: list[Any] = []
+    bit = 1
+    for start, stop, step in zip(begin.tolist(), end.tolist(), strides.tolist(), strict=True):
+        if ellipsis & bit:
+            index.append(...)
+        elif masks["new_axis_mask"] & bit:
+            index.append(None)
+        elif not masks["shrink_axis_mask"] & bit:
+            start = None if masks["begin_mask"] & bit else start
+            index.append(builtins.slice(start, None if masks["end_mask"] & bit else stop, step))
+        elif step > 0:
+            index.append(start)
+        else:
+            raise ValueError
+        bit <<= 1
+    return tuple(index) if 0 < ellipsis < bit else (*index, ...)  # this keeps a single element in an array
 
 
 _NO_MASKS = {"begin_mask": 0, "end_mask": 0, "ellipsis_mask": 0, "new_axis_mask": 0, "shrink_axis_mask": 0}
@@ -223,7 +225,7 @@ def _strided_slice_shape(x: Tensor, begin: Tensor, end: Tensor, strides: Tensor,
 
 @StridedSlice.kernel
 def _strided_slice_kernel(x: Array, begin: Array, end: Array, strides: Array, **masks: int) -> Array:
-    return x[_numpy_index(x.shape, begin, end, strides, masks)]
+    return x[_numpy_index(begin, end, strides, masks)]
 
 
 @StridedSlice.gradient
@@ -250,7 +252,7 @@ def _strided_slice_grad_kernel(
     shape: Array, begin: Array, end: Array, strides: Array, dy: Array, **masks: int
 ) -> Array:
     result = creation.zeros_array(shape.tolist(), dy.dtype)
-    result[_numpy_index(result.shape, begin, end, strides, masks)] = dy
+    result[_numpy_index(begin, end, strides, masks)] = dy
     return result
 
 
@@ -272,7 +274,7 @@ def _update_shape(
 @TensorStridedSliceUpdate.kernel
 def _update_kernel(x: Array, begin: Array, end: Array, strides: Array, value: Array, **masks: int) -> Array:
     result = x.copy()
-    result[_numpy_index(x.shape, begin, end, strides, masks)] = value
+    result[_numpy_index(begin, end, strides, masks)] = value
     return result
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from headrace.ops import (
     extents,
     gather,
     joining,
+    machine_code,
     reductions,
     segments,
     shapes,
@@ -317,16 +319,22 @@ def _bucketize_body(input: Tensor, boundaries: tuple[float, ...]) -> Tensor:
 
 
 def _distinct(x: Array, axis: int) -> list[Array]:
-    """The distinct slices along `axis` in order of appearance, where each went, and their counts."""
+    """The distinct slices along `axis` in order of appearance, and where each went."""
+    if x.ndim == 1 and x.dtype.kind in "iu" and machine_code.MANY <= len(x) < 2**31:
+        return machine_code.loops("indexing").distinct(x)
+    if x.ndim == 1 and x.dtype.kind in "iuO":
+        values = x.tolist()
+        numbers = dict(zip(dict.fromkeys(values), itertools.count()))
+        return [np.fromiter(numbers, x.dtype), np.fromiter(map(numbers.get, values), np.intp)]
     if x.ndim == 1:
         keys = widened(x)
     else:  # number the distinct elements, so that rows of any dtype can be compared
         codes = np.unique(widened(x).ravel(), return_inverse=True, equal_nan=False)[1].reshape(x.shape)
         rows = np.moveaxis(codes, axis, 0).reshape(x.shape[axis], x.size // max(x.shape[axis], 1))
         keys = np.unique(rows, return_inverse=True, axis=0)[1].ravel()
-    _, first, inverse, counts = np.unique(keys, True, True, True, equal_nan=False)
+    _, first, inverse = np.unique(keys, True, True, equal_nan=False)
     order = np.argsort(first)
-    return [x.take(first[order], axis), np.argsort(order)[inverse], counts[order]]
+    return [x.take(first[order], axis), np.argsort(order)[inverse]]
 
 
 def _unique_shapes(x: Tensor, axis: Tensor | None) -> list[Shape]:
@@ -344,12 +352,19 @@ def _unique_op(name: str, has_axis: bool, has_counts: bool) -> Op:
     outputs = "y: T, idx: out_idx, count: out_idx" if has_counts else "y: T, idx: out_idx"
     allowed: dict[str, Any] = {"T": _VALUES, "out_idx": INDEX} | ({"Taxis": INDEX} if has_axis else {})
     op = Op(
-        f"{name}({inputs}) -> {outputs}", attrs={"out_idx": dtypes.int32}, differentiable=False, **allowed
+        f"{name}({inputs}) -> {outputs}",
+        attrs={"out_idx": dtypes.int32},
+        differentiable=False,
+        kernel_validates=not has_axis,
+        **allowed,
     )
     count = len(op.signature.outputs)
 
     def kernel(x: Array, axis: Array | None = None, *, out_idx: DType) -> list[Array]:
-        return _distinct(x, axis.item() if axis is not None and axis.size else 0)[:count]
+        if axis is None and x.ndim != 1:
+            raise ValueError
+        values, numbers = _distinct(x, axis.item() if axis is not None and axis.size else 0)
+        return [values, numbers, np.bincount(numbers)] if has_counts else [values, numbers]
 
     op.shape(lambda x, axis=None, *, out_idx: _unique_shapes(x, axis)[:count])
     op.kernel(kernel)

@@ -12,19 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from headrace.compiler.cpu.builder import BYTE, F64, I64, POINTER, Code, Slot, Val
-from headrace.core import dtypes
+from headrace.compiler.cpu.builder import BYTE, I64, POINTER, Code, Slot, Val
 from headrace.core.dtypes import DType
 from headrace.core.tensor import Array
 from headrace.loops import native
+from headrace.loops.decimals import EXACT_POWERS, Cursor, emit_number, limit_for
 from headrace.loops.native import require, word
 
-_EXACT_POWERS = np.array([float(10**power) for power in range(23)]).tobytes()  # all that a double holds
-_MOST_DIGITS = 18  # that cannot overflow int64
 _QUOTE, _RETURN, _NEWLINE = b'"\r\n'
-
-# The largest digits that are read here. With a double's 53 bits, one multiplication rounds correctly.
-_LIMITS = {dtypes.string: -1, dtypes.int32: 2**31 - 1, dtypes.float64: 2**53}
 
 
 class Field(enum.IntEnum):
@@ -42,66 +37,7 @@ class Cells(NamedTuple):
     is_read: Array
 
 
-class _Cursor:
-    """Emits code that moves through some bytes."""
-
-    def __init__(self, code: Code, data: Val, start: Val, end: Val) -> None:
-        self.code, self.data, self.end, self.position = code, data, end, Slot(start)
-
-    def peek(self) -> Val:
-        """The next byte, or -1 at the end. The zero that ends every `bytes` makes the load safe."""
-        byte = self.data.offset(BYTE, self.position.get()).load(BYTE).convert(I64)
-        return (self.position.get() < self.end).select(byte, -1)
-
-    def advance(self) -> None:
-        self.position.set(self.position.get() + 1)
-
-    def skip(self, byte: Val | int) -> Val:
-        """Step over `byte` if it is next, and say whether it was."""
-        found = self.peek().equals(byte)
-        self.position.set(self.position.get() + found.convert(I64))
-        return found
-
-    def digits(self, value: Slot) -> Val:
-        """Append the digits that come next to `value`, and give their count."""
-        start = self.position.get()
-        with self.code.forever() as done:
-            digit = self.peek() - ord("0")
-            with self.code.when((digit < 0) | (digit > 9)):
-                self.code.jump(done)
-            value.set(value.get() * 10 + digit)
-            self.advance()
-        return self.position.get() - start
-
-
-def _emit_number(text: _Cursor, field: Val, powers: Val, number: Val, is_read: Val) -> None:
-    code = text.code
-    digits, decimals, exponent = (Slot(code.constant(I64, 0)) for _ in range(3))
-    is_float, is_negative = word(field, Field.IS_FLOAT).load(I64).differs(0), text.skip(ord("-"))
-    whole = text.digits(digits)
-    is_plain = Slot(whole > 0)
-    with code.when(is_float):
-        with code.when(text.skip(ord("."))):
-            decimals.set(text.digits(digits))
-        with code.when((text.peek() | 0x20).equals(ord("e"))):
-            text.advance()
-            is_small = text.peek().equals(ord("-"))
-            text.skip(is_small.select(ord("-"), code.constant(I64, ord("+"))))
-            count = text.digits(exponent)
-            is_plain.set(is_plain.get() & (count > 0) & (count < 4))
-            exponent.set(is_small.select(-exponent.get(), exponent.get()))
-    power = exponent.get() - decimals.get()
-    size = (power < 0).select(-power, power)
-    fits = (whole + decimals.get() <= _MOST_DIGITS) & (digits.get() <= word(field, Field.LIMIT).load(I64))
-    with code.when(is_plain.get() & text.peek().equals(-1) & fits & (size < len(_EXACT_POWERS) // 8)):
-        value, scale = digits.get().convert(F64), word(powers, size).load(F64)
-        value = (power < 0).select(value / scale, value * scale)
-        bits = is_negative.select(-value, value).bitcast(I64)
-        number.store(is_float.select(bits, is_negative.select(-digits.get(), digits.get())))
-        is_read.store(code.constant(BYTE, 1))
-
-
-def _emit_field(line: _Cursor, delimiter: Val, quote: Val) -> tuple[Val, Val]:
+def _emit_field(line: Cursor, delimiter: Val, quote: Val) -> tuple[Val, Val]:
     """Step over a field, and give the start and end of its text."""
     code = line.code
     is_quoted = line.skip(quote)
@@ -124,7 +60,7 @@ def _emit_split(code: Code) -> None:
         rows, field_count, allows_more, delimiter, quote = parameters[7:]
         line_start = Slot(code.constant(I64, 0))
         with code.loop(0, rows) as row:
-            line = _Cursor(code, data, line_start.get(), line_start.get() + word(lengths, row).load(I64))
+            line = Cursor(code, data, line_start.get(), line_start.get() + word(lengths, row).load(I64))
             line_start.set(line.end)
             index = Slot(code.constant(I64, 0))
             with code.forever() as done:
@@ -135,8 +71,12 @@ def _emit_split(code: Code) -> None:
                     cell = column * rows + row
                     word(spans, cell * 2).store(start)
                     word(spans, cell * 2 + 1).store(end)
-                    text = _Cursor(code, data, start, end)
-                    _emit_number(text, field, powers, word(numbers, cell), is_read.offset(BYTE, cell))
+                    text = Cursor(code, data, start, end)
+                    is_float = word(field, Field.IS_FLOAT).load(I64).differs(0)
+                    limit = word(field, Field.LIMIT).load(I64)
+                    emit_number(
+                        text, is_float, limit, powers, word(numbers, cell), is_read.offset(BYTE, cell)
+                    )
                 index.set(index.get() + 1)
                 with code.when(line.peek().equals(-1)):
                     code.jump(done)
@@ -151,7 +91,7 @@ def _emit_split(code: Code) -> None:
 def _field_table(types: tuple[DType, ...], indices: tuple[int, ...]) -> bytes:
     table = np.full((indices[-1] + 2, Field.SIZE), -1, np.int64)  # the last row stands for all later fields
     for column, (dtype, index) in enumerate(zip(types, indices, strict=True)):
-        table[index] = column, dtype.is_floating, _LIMITS.get(dtype, 10**_MOST_DIGITS)
+        table[index] = column, dtype.is_floating, limit_for(dtype)
     return table.tobytes()
 
 
@@ -164,7 +104,7 @@ def scan(
     cells = Cells(
         b"".join(lines), np.empty((*shape, 2), np.int64), np.zeros(shape, np.int64), np.zeros(shape, bool)
     )
-    inputs = cells.data, lengths, _field_table(tuple(types), indices), _EXACT_POWERS
+    inputs = cells.data, lengths, _field_table(tuple(types), indices), EXACT_POWERS
     outputs = cells.spans, cells.numbers, cells.is_read
     options = len(lines), indices[-1] + 1, int(bool(selected)), delimiter[0], _QUOTE if use_quotes else 256
     status = native.function(_emit_split, "split", 12)(*inputs, *outputs, *options)

@@ -15,7 +15,7 @@ from headrace.core.op import REQUIRED
 from headrace.core.shape import Shape
 from headrace.core.tensor import Array, Tensor
 from headrace.ops import machine_code
-from headrace.text.kernels import MANY_STRINGS, each, elementwise, host_op, require_scalar, shown
+from headrace.text.kernels import each, elementwise, host_op, require_scalar, shown
 
 _BUCKETS = {"num_buckets": REQUIRED}
 StringToHashBucket = elementwise("StringToHashBucket(string_tensor: string) -> output: int64", attrs=_BUCKETS)
@@ -50,7 +50,7 @@ def _buckets(hashes: Array, count: int) -> Array:
     if count < 1:
         raise Invalid(f"`num_buckets` must be at least 1, not {count}.")
     # NumPy divides by a scalar several times faster than it takes a remainder.
-    return hashes % count if hashes.size < MANY_STRINGS else hashes - hashes // count * count
+    return hashes % count if hashes.size < 1024 else hashes - hashes // count * count
 
 
 @StringToHashBucket.kernel
@@ -61,7 +61,7 @@ def _murmur_kernel(strings: Array, num_buckets: int) -> Array:
 def _fingerprints(strings: Array) -> Array:
     from farmhash import fingerprint64
 
-    if strings.size >= MANY_STRINGS:
+    if strings.size >= machine_code.MANY:
         return machine_code.loops("strings").fingerprints(strings, fingerprint64)
     return each(fingerprint64, strings, np.uint64)
 

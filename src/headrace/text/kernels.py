@@ -14,8 +14,6 @@ from headrace.core.tensor import Array, Tensor
 from headrace.transforms.batching import RULES
 from headrace.transforms.rows import Rows
 
-MANY_STRINGS = 1024  # from here on, it pays to load machine code
-
 
 def items(array: Array) -> list[Any]:
     """The elements, in row-major order."""
@@ -84,6 +82,7 @@ def batch_first_input(op: Op, size: Any, first: Rows, *others: Rows, **attrs: An
 def elementwise(signature: str, **options: Any) -> Op:
     """An op that maps each element of its first input. Any other inputs are scalars."""
     op = host_op(signature, **options)
+    op.kernel_validates |= len(op.signature.inputs) == 1  # the shape rule has nothing to reject
 
     @op.shape
     def same_shape(first: Tensor, *others: Tensor, **attrs: Any) -> Any:

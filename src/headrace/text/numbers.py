@@ -13,6 +13,7 @@ from headrace.core.dispatch import elementwise as takes_ragged
 from headrace.core.dtypes import DType, as_dtype
 from headrace.core.errors import Invalid
 from headrace.core.tensor import Array, Tensor
+from headrace.ops import machine_code
 from headrace.text.kernels import each, elementwise, encoded, items, shown
 
 StringToNumber = elementwise(
@@ -50,14 +51,23 @@ def parse_numbers(texts: list[bytes], dtype: DType) -> Array:
     return numbers
 
 
+def _parse(texts: Array, dtype: DType) -> Array:
+    try:
+        return parse_numbers(items(texts), dtype).reshape(texts.shape)
+    except NotANumber as error:
+        text = shown(texts.flat[error.args[0]])
+        raise Invalid(f"could not convert the string {text} to {dtype.name}.") from None
+
+
 @StringToNumber.kernel
 def _to_number_kernel(texts: Array, out_type: DType) -> Array:
-    try:
-        return parse_numbers(items(texts), out_type).reshape(texts.shape)
-    except NotANumber as error:
-        raise Invalid(
-            f"could not convert the string {shown(texts.flat[error.args[0]])} to {out_type.name}."
-        ) from None
+    if texts.size < machine_code.MANY or out_type.is_unsigned:
+        return _parse(texts, out_type)
+    flat = texts.ravel()
+    numbers, is_read = machine_code.loops("decimals").read_numbers(flat, out_type)
+    if not is_read.all():
+        numbers[~is_read] = _parse(flat[~is_read], out_type)
+    return numbers.reshape(texts.shape)
 
 
 def _number_format(

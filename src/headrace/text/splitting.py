@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from headrace.core import dtypes
+from headrace.core.errors import Invalid
 from headrace.core.op import REQUIRED
 from headrace.core.shape import Shape
 from headrace.core.tensor import Array, Tensor
-from headrace.ops import shapes
+from headrace.ops import machine_code, shapes
 from headrace.ops.ragged.partition import uniform
 from headrace.ops.ragged.tensor import RaggedTensor, as_tensor_or_ragged, assemble, is_ragged, partitions_of
 from headrace.text.kernels import (
@@ -29,6 +30,7 @@ from headrace.text.kernels import (
     splits_of,
 )
 
+_WHITE_SPACE = b" \t\n\v\f\r"
 _SPARSE = "indices: int64, values: string, shape: int64"
 StringSplitV2 = host_op(f"StringSplitV2(input: string, sep: string) -> {_SPARSE}", attrs={"maxsplit": -1})
 StringSplit = host_op(
@@ -61,14 +63,27 @@ def _sparse(rows: list[list[bytes]]) -> list[Any]:
     ]
 
 
+def _split_many(strings: Array, delimiters: bytes, skip_empty: bool, skip_empty_strings: bool) -> Any:
+    """The tokens from machine code, or None if that would not pay."""
+    least = machine_code.MANY * (8 if delimiters else 1)  # bytes, for about so many tokens
+    if len(strings) < machine_code.MANY and sum(map(len, items(strings))) < least:
+        return None
+    return machine_code.loops("tokens").split(strings, delimiters, skip_empty, skip_empty_strings)
+
+
 @StringSplitV2.kernel
 def _split_kernel(strings: Array, sep: Array, maxsplit: int) -> list[Any]:
     separator = sep.item() or None
+    is_plain = maxsplit < 0 and len(sep.item()) < 2
+    if is_plain and (tokens := _split_many(strings, separator or _WHITE_SPACE, not separator, False)):
+        return tokens
     return _sparse([string.split(separator, maxsplit) if maxsplit else [string] for string in items(strings)])
 
 
 @StringSplit.kernel
 def _split_at_any_kernel(strings: Array, delimiter: Array, skip_empty: bool) -> list[Any]:
+    if tokens := _split_many(strings, delimiter.item(), skip_empty, skip_empty_strings=True):
+        return tokens
     if not delimiter.item():
         return _sparse(list(map(re.compile(b".", re.DOTALL).findall, items(strings))))
     split = re.compile(b"[%s]" % re.escape(delimiter.item())).split
@@ -94,12 +109,19 @@ def _ngrams_kernel(
     pad_width: int,
     preserve_short_sequences: bool,
 ) -> list[Array]:
-    join, left, right = encoded(separator).join, [encoded(left_pad)], [encoded(right_pad)]
+    if min(ngram_widths, default=1) < 1:
+        raise Invalid(f"each n-gram width must be positive, but they are {list(ngram_widths)}.")
+    extras = encoded(separator), encoded(left_pad), encoded(right_pad)
+    widths = [(width, width - 1 if pad_width < 0 else min(pad_width, width - 1)) for width in ngram_widths]
+    if len(data) >= machine_code.MANY:
+        short_pads = max(pad_width, 0) if preserve_short_sequences else None
+        if found := machine_code.loops("tokens").ngrams(data, splits, extras, widths, short_pads):
+            return found
+    join, left, right = extras[0].join, [extras[1]], [extras[2]]
     rows = []
     for tokens in rows_of(items(data), splits):
         grams: list[bytes] = []
-        for width in ngram_widths:
-            pads = width - 1 if pad_width < 0 else min(pad_width, width - 1)
+        for width, pads in widths:
             padded = left * pads + tokens + right * pads
             if width <= len(padded):
                 grams += map(join, zip(*(padded[start:] for start in range(width))))

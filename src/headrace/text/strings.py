@@ -18,7 +18,6 @@ from headrace.core.tensor import Array, Tensor
 from headrace.ops import creation, host, machine_code, shapes
 from headrace.ops.ragged.tensor import is_ragged
 from headrace.text.kernels import (
-    MANY_STRINGS,
     each,
     elementwise,
     encoded,
@@ -56,6 +55,7 @@ RaggedText = host_op(
     "_RaggedText(values: T, splits: int64[]) -> text: string", attrs={"summarize": 3}, T=dtypes.ANY
 )
 
+_ALL_BYTES = bytes(range(256))
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 
 
@@ -68,7 +68,7 @@ def _counts_bytes(unit: str) -> bool:
 @StringLength.kernel
 def _length_kernel(strings: Array, unit: str) -> Array:
     if _counts_bytes(unit):
-        if strings.size >= MANY_STRINGS:
+        if strings.size >= machine_code.MANY:
             return machine_code.loops("strings").lengths(strings, len)
         return each(len, strings, np.int32)
     return each(lambda string: len(string.translate(None, _CONTINUATION_BYTES)), strings, np.int32)
@@ -79,9 +79,12 @@ def _change_case(
 ) -> Array:
     if encoding not in ("", "utf-8"):
         raise Invalid(f"`encoding` must be 'utf-8', or empty for ASCII, not {encoding!r}.")
-    return each(
-        (lambda string: of_text(string.decode(errors="replace")).encode()) if encoding else of_ascii, strings
-    )
+    if encoding:
+        return each(lambda string: of_text(string.decode(errors="replace")).encode(), strings)
+    changed = None
+    if strings.size >= machine_code.MANY:
+        changed = machine_code.loops("strings").translate(strings, of_ascii(_ALL_BYTES))
+    return each(of_ascii, strings) if changed is None else changed
 
 
 StringLower.kernel(lambda strings, encoding: _change_case(strings, encoding, bytes.lower, str.lower))

@@ -14,6 +14,7 @@ from headrace.core.errors import Invalid
 from headrace.core.op import REQUIRED, Effect
 from headrace.core.shape import Shape
 from headrace.core.tensor import Array, Tensor, boxed
+from headrace.ops import machine_code
 from headrace.text.kernels import encoded, host_op, items, objects, require_scalar, shown
 from headrace.text.numbers import NotANumber, parse_numbers
 from headrace.transforms.batching import RULES
@@ -154,6 +155,13 @@ def _find_kernel(handle: Array, keys: Array, default: Array, _value_shape: Shape
         raise errors.FailedPreconditionError(None, None, "Table not initialized.")
     if default.dtype != table.value_dtype.numpy:
         raise Invalid(f"the default must be {table.value_dtype.name}, like the table's values.")
+    is_plain = (
+        not table.value_shape and keys.dtype == table.key_dtype.numpy and default.shape in ((), keys.shape)
+    )
+    if is_plain and keys.size >= machine_code.MANY:
+        found = machine_code.loops("indexing").look_up(table.entries, keys, default)
+        if found is not None:
+            return found
     if default.shape == table.value_shape:
         defaults: Any = repeat(default.tolist())
     elif default.shape == keys.shape + table.value_shape:

@@ -34,11 +34,12 @@ class Workspace:
         self.arena = np.empty(0, np.uint8)
         self.frames: weakref.WeakKeyDictionary[Runner, Array] = weakref.WeakKeyDictionary()
         self.tenant: Table | None = None
-        self.apart: dict[Buffer, Array] = {}  # between guard pages, in place of the arena's buffers
+        self.views: dict[Buffer, Array] = {}  # of the tenant's arena buffers, as Python has needed them
         self.address = 0  # of the tenant's frame
         self.versions: list[int] | None = None  # of the variables from which its prologue was computed
 
     def move_in(self, runner: Runner) -> None:
+        self.views = {}
         if runner.plan.arena_bytes > len(self.arena):
             self.tenant, self.arena = None, np.empty(0, np.uint8)
             self.frames.clear()
@@ -46,12 +47,12 @@ class Workspace:
             self.arena = block[start:][: runner.plan.arena_bytes]
         if runner not in self.frames:
             self.frames[runner] = runner.new_frame(self.arena.ctypes.data)
-        if guard.side:
-            self.apart = {
+        if guard.side:  # each buffer lies between guard pages, in place of the arena
+            self.views = {
                 each: guard.empty((each.size,), each.dtype.numpy) for each in runner.table.at_home("arena")
             }
             frame = self.frames[runner]
-            frame[len(frame) - len(self.apart) :] = [array.ctypes.data for array in self.apart.values()]
+            frame[len(frame) - len(self.views) :] = [array.ctypes.data for array in self.views.values()]
         self.tenant, self.address, self.versions = runner.table, self.frames[runner].ctypes.data, None
 
 
@@ -195,10 +196,11 @@ class Runner:
 
     def _view(self, space: Workspace, arrays: Sequence[Array], cells: Any, buffer: Buffer) -> Array:
         """A buffer's memory. `cells` are the variables whose arrays do not yet follow in `arrays`."""
-        if buffer in space.apart:
-            return space.apart[buffer]
+        if buffer in space.views:
+            return space.views[buffer]
         if buffer.home == "arena":
-            return np.ndarray(buffer.size, buffer.dtype.numpy, space.arena, buffer.offset)
+            space.views[buffer] = np.ndarray(buffer.size, buffer.dtype.numpy, space.arena, buffer.offset)
+            return space.views[buffer]
         if buffer.home == "constant":
             return buffer.source
         bound = [*arrays, *self._bind(cells)] if cells and buffer.home == "variable" else arrays

@@ -12,21 +12,29 @@ from headrace.core.errors import Invalid
 from headrace.core.op import Call, Op
 from headrace.core.shape import Shape
 from headrace.core.tensor import Array, Tensor
-from headrace.ops import creation, gather, reductions, segments, shapes
+from headrace.ops import creation, gather, machine_code, reductions, segments, shapes
 from headrace.ops.sparse import lookup
 
-Bincount = Op("Bincount(arr: int32, size: int32, weights: T) -> bins: T", differentiable=False, T=REAL)
+Bincount = Op(
+    "Bincount(arr: int32, size: int32, weights: T) -> bins: T",
+    differentiable=False,
+    kernel_validates=True,
+    T=REAL,
+)
 Bincount.shape(lambda arr, size, weights: (None,))
 
 
 @Bincount.kernel
 def _bincount(arr: Array, size: Array, weights: Array) -> Array:
-    if size < 0 or arr.min(initial=0) < 0:
+    count = size.item()
+    if count < 0 or np.count_nonzero(arr < 0):
         raise Invalid("neither `arr` nor `size` can be negative.")
     if weights.size and weights.shape != arr.shape:
         raise Invalid(f"`weights` must be empty or of shape {arr.shape}, not {weights.shape}.")
-    bins, counted = np.zeros(int(size), weights.dtype), arr < size
-    np.add.at(bins, arr[counted], weights[counted] if weights.size else bins.dtype.type(1))
+    if not weights.size:
+        return np.bincount(arr[arr < count], minlength=count)
+    bins, counted = np.zeros(count, weights.dtype), arr < count
+    np.add.at(bins, arr[counted], weights[counted])
     return bins
 
 
@@ -34,6 +42,7 @@ SparseReshape = Op(
     "SparseReshape(input_indices: int64, input_shape: int64, new_shape: int64)"
     " -> output_indices: int64, output_shape: int64",
     differentiable=False,
+    kernel_validates=True,
 )
 
 
@@ -51,7 +60,7 @@ def _reshape(indices: Array, shape: Array, new_shape: Array) -> list[Any]:
     if min(new, default=0) < 0 or math.prod(new) != math.prod(old):
         raise Invalid(f"a sparse tensor of shape {old} cannot take the shape {new_shape.tolist()}.")
     if new == old:
-        return [indices, new]
+        return [indices, shape]
     if not len(indices):
         return [np.zeros((0, len(new))), new]
     return [np.stack(np.unravel_index(np.ravel_multi_index(tuple(indices.T), old), new), 1), new]
@@ -60,6 +69,7 @@ def _reshape(indices: Array, shape: Array, new_shape: Array) -> list[Any]:
 SparseFillEmptyRows = Op(
     "SparseFillEmptyRows(indices: int64, values: T, dense_shape: int64, default_value: T)"
     " -> output_indices: int64, output_values: T, empty_row_indicator: bool, reverse_index_map: int64",
+    kernel_validates=True,
     T=ANY,
 )
 
@@ -71,11 +81,13 @@ def _filled_shapes(indices: Tensor, values: Tensor, shape: Tensor, default: Tens
 
 @SparseFillEmptyRows.kernel
 def _fill_empty_rows(indices: Array, values: Array, shape: Array, default: Array) -> list[Array]:
-    rows, is_empty = indices[:, 0], np.ones(shape[0], bool)
-    if len(rows) != len(values) or rows.min(initial=0) < 0 or rows.max(initial=-1) >= shape[0]:
+    rows, is_empty = indices[:, 0], ~np.zeros(shape.item(0), bool)
+    is_sorted = not np.count_nonzero(rows[1:] < rows[:-1])
+    ordered = rows if is_sorted else np.sort(rows)
+    if len(rows) != len(values) or (len(rows) and (ordered[0] < 0 or ordered[-1] >= len(is_empty))):
         raise Invalid(f"each value needs one index, in a row of the shape {shape.tolist()}.")
     is_empty[rows] = False
-    if not is_empty.any() and (rows[1:] >= rows[:-1]).all():
+    if is_sorted and not np.count_nonzero(is_empty):
         return [indices, values, is_empty, np.arange(len(rows))]
     added = np.zeros((is_empty.sum(), indices.shape[1]), np.int64)
     added[:, 0] = np.flatnonzero(is_empty)
@@ -97,11 +109,15 @@ def _declare_segments(name: str, counted: Any, power: float) -> None:
     options["attrs"] = {"sparse_gradient": False}
     with_count = f"{name}WithNumSegments({inputs}, num_segments: Tnumsegments) -> output: T"
     Op(with_count, Tnumsegments=INDEX, **options).composite(counted)
-    op = Op(f"{name}({inputs}) -> output: T", **options)
+    op = Op(f"{name}({inputs}) -> output: T", kernel_validates=True, **options)
     op.shape(lambda data, *others, **attrs: None if data._shape is None else (None, *data._shape[1:]))
 
     @op.kernel
     def kernel(data: Array, indices: Array, ids: Array, sparse_gradient: bool) -> Array:
+        if data.dtype.char in "fd" and data.ndim and ids.size and indices.shape == ids.shape == (ids.size,):
+            sums = machine_code.loops("indexing").sum_rows(data, indices, ids, power)
+            if sums is not None:
+                return sums
         if indices.shape != ids.shape or ids.min(initial=0) < 0 or (ids[1:] < ids[:-1]).any():
             raise Invalid("`segment_ids` must be sorted, not negative, and as many as `indices`.")
         if indices.min(initial=0) < 0 or indices.max(initial=-1) >= len(data):
