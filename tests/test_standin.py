@@ -74,3 +74,11 @@ def test_help_and_version_need_no_numpy():
     )
     output = run(sys.executable, "-c", code).stdout
     assert output.startswith("usage:") and output.endswith(f"headrace {headrace.__version__}\nFalse\n")
+
+
+def test_keras_does_not_pay_for_scipy_signal_until_it_is_used():
+    program = (
+        "import sys, tensorflow, keras; assert 'scipy.signal.windows' not in sys.modules; "
+        "from scipy import signal; print(signal.convolve([1, 2], [1, 1]))"
+    )
+    assert run(*HEADRACE, "run", "-c", program).stdout == "[1 3 2]\n"

@@ -33,8 +33,22 @@ def load_keras() -> ModuleType:
         ) from error
 
 
+def _load_on_first_use(name: str) -> None:
+    from importlib import util
+
+    if name not in sys.modules and (spec := util.find_spec(name)) and spec.loader:
+        spec.loader = util.LazyLoader(spec.loader)
+        module = sys.modules[name] = util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        parent, _, last = name.rpartition(".")
+        setattr(sys.modules[parent], last, module)
+
+
 class _AliasImporter:
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if name == "keras.src.utils.audio_dataset_utils":
+            # It imports this because we install SciPy, which would double Keras's start-up time.
+            _load_on_first_use("scipy.signal")
         real_name = _target(name)
         if real_name is None:
             return None

@@ -196,6 +196,9 @@ class Program:
         groups, size = self.random.choice([1, 1, 2, 8]), self.random.choices([1, 2, 3], k=2)
         inputs, outputs = self.random.choices([1, 3, 8, 20], k=2)
         stride, dilation = self.random.choice([(1, 1), (1, 1), (2, 1), (3, 1), (1, 2)])
+        if self.random.random() < 0.35:  # what Winograd's method takes
+            groups, size, stride, dilation = 1, [3, 3], 1, 1
+            inputs, outputs = self.random.choices([16, 20, 33], k=2)
         image = self.fit(
             [self.random.randint(1, 3), *self.random.choices(range(5, 12), k=2), inputs * groups], x
         )

@@ -115,7 +115,8 @@ def describe_step(step: Step, runner: Runner) -> str:
 def describe_loops(kernel: Kernel) -> str:
     """Such as `product [128, 512] over [784]`."""
     kinds = {store.kind for store in kernel.stores}
-    kind = "product" if kernel.dot else next((each for each in ("reduce", "scan") if each in kinds), "map")
+    product = "Winograd product" if kernel.pattern else "product"
+    kind = product if kernel.dot else next((each for each in ("reduce", "scan") if each in kinds), "map")
     kept, reduced = (
         [axis.extent for axis in kernel.axes if axis.reduced is wanted] for wanted in (False, True)
     )

@@ -16,7 +16,12 @@ from headrace.core.dtypes import DType
 def express(unit: Unit, fusion: Fusion) -> tuple[Kernel, list[Value], set[Value]]:
     """The kernel, the value in each of its buffers, and the values that it computes."""
     lead = unit.lead
-    if lead.kind == "dot":
+    pattern = lead.target.attr.pattern if lead.kind == "dot" else None
+    if pattern:
+        loops = lead.target.attr.loops
+        domain = Domain(Axis(extent, at >= len(loops) - 3) for at, extent in enumerate(loops))
+        domain.may_split = lambda axis, inner: False
+    elif lead.kind == "dot":
         domain = Domain([Axis(lead.target.size), Axis(lead.target.attr.terms, reduced=True)])
         domain.solve(lambda: _factors(domain, lead.target))
         # What follows the product must not cut the loops that its tiles run along too fine.
@@ -31,7 +36,7 @@ def express(unit: Unit, fusion: Fusion) -> tuple[Kernel, list[Value], set[Value]
     kernel = Kernel(
         tuple(domain.axes), instructions, stores, len(writer.buffers), lead.in_order, _has_separate_rows(lead)
     )
-    return kernel, list(writer.buffers), writer.computed
+    return kernel._replace(pattern=pattern), list(writer.buffers), writer.computed
 
 
 def _has_separate_rows(job: Job) -> bool:

@@ -112,6 +112,8 @@ class Dot(NamedTuple):
     left: Window
     right: Window
     terms: int
+    pattern: str | None = None  # a 3x3 "convolution" or "filter gradient", which Winograd's method suits
+    loops: tuple[int, ...] = ()  # with a pattern: the extents that show it, three of terms last
 
 
 class Direct(NamedTuple):

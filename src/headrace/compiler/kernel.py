@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from headrace.compiler.index import Axis, Index
 from headrace.core.dtypes import DType
 
+MOST_WINOGRAD_CHANNELS = 128  # that one convolution kernel sums over
+
 
 class Varying(int):
     """A number that the kernel is given at run time. Its value here is only a typical one, to plan by."""
@@ -77,6 +79,7 @@ class Kernel(NamedTuple):
     in_order: bool = False  # stores may collide, so points must be visited in row-major order
     has_separate_rows: bool = False  # though `in_order`, no two positions on the first axis collide
     repeats: int = 1  # each point is independent of the others, and is computed this often in a row
+    pattern: str | None = None  # of its dot (see `ir.Dot`); a back end may ignore it
 
     @property
     def points(self) -> int:

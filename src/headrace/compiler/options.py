@@ -9,6 +9,7 @@ PASSES = (
     "hoist",
     "prologue",
     "pack",
+    "winograd",
     "inline",
     "group",
     "coalesce",

@@ -44,6 +44,7 @@ def pack_weights(live: Live, panel_bytes: int) -> None:
     for dot in live.values:
         if (
             dot.op == "dot"
+            and not dot.attr.pattern
             and _is_reused(dot)
             and dot.inputs[1].size * dot.dtype.size >= _WORTH_PACKING_BYTES
         ):
@@ -58,7 +59,7 @@ def _is_reused(dot: Value) -> bool:
 
 
 def _pack(dot: Value, widest: int) -> None:
-    (left, right), (*windows, terms) = dot.inputs, dot.attr
+    (left, right), windows, terms = dot.inputs, dot.attr[:2], dot.attr.terms
     domain = Domain([Axis(dot.size), Axis(terms, reduced=True)])
     # Both operands cut the loops: a panel must not straddle two groups of a convolution.
     _, index = domain.solve(lambda: [domain.through(window, domain.flat()) for window in windows])

@@ -22,8 +22,10 @@ from headrace.compiler.cpu.loops import emit_loops
 from headrace.compiler.cpu.matmul import emit_product
 from headrace.compiler.cpu.point import ENTRY, Launch
 from headrace.compiler.cpu.target import Target
+from headrace.compiler.cpu.winograd import emit_convolution, emit_filter_gradient
 from headrace.compiler.kernel import Kernel
 
+_PRODUCTS = {None: emit_product, "convolution": emit_convolution, "filter gradient": emit_filter_gradient}
 _LAUNCH = struct.Struct("<dq")
 _library_numbers = itertools.count()
 
@@ -52,7 +54,7 @@ def compile_kernel(kernel: Kernel, target: Target) -> Library:
 
 
 def emit_kernel(code: Code, kernel: Kernel) -> Launch:
-    return emit_product(code, kernel) if kernel.dot else emit_loops(code, kernel)
+    return _PRODUCTS[kernel.pattern](code, kernel) if kernel.dot else emit_loops(code, kernel)
 
 
 def load(what: object, target: Target, emit: Callable[[Code], Launch], symbols: Sequence[str]) -> Library:

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from headrace.compiler.cpu import arithmetic
-from headrace.compiler.cpu.builder import BYTE, I32, I64, Code, Slot, Val
+from headrace.compiler.cpu.builder import BYTE, I32, I64, Code, Slot, Type, Val
 from headrace.compiler.cpu.point import Launch, Point, Size, entry, first_lanes, pieces, unflatten
 from headrace.compiler.cpu.tiling import Tiling
 from headrace.compiler.index import Index, row_major_strides
@@ -32,6 +32,41 @@ class _Panel(NamedTuple):
     origin: Val  # where tiles read it
     motion: Index  # how its address moves with the terms
     load_masks: Masks
+
+
+class RegisterTile:
+    """Running totals: `height` rows of a vector for each of `masks`, which guard the right operand."""
+
+    def __init__(self, code: Code, vector: Type, height: int, masks: Masks) -> None:
+        self.vector, self.masks = vector, masks
+        self.slots = [[Slot(code.constant(vector, 0)) for _ in masks] for _ in range(height)]
+
+    def add_term(self, factors: Val, row_stride: Size, line: Val) -> None:
+        """Add each row's factor times a line of the right operand."""
+        vector, lanes = self.vector, self.vector.lanes
+        vectors = [line.offset(vector, at * lanes).load(vector, mask) for at, mask in enumerate(self.masks)]
+        for row, slots in enumerate(self.slots):
+            factor = factors.offset(vector, row * row_stride).load(vector.of(1)).splat(lanes)
+            for slot, right in zip(slots, vectors, strict=True):
+                slot.set(_pinned(factor.fma(right, slot.get())))
+
+    def items(self) -> Iterator[tuple[tuple[int, int], Val]]:
+        """Each total, by its row and first column."""
+        for row, slots in enumerate(self.slots):
+            yield from (((row, at * self.vector.lanes), slot.get()) for at, slot in enumerate(slots))
+
+
+def _pinned(total: Val) -> Val:
+    """Keeps x86's scheduler from moving all of a tile's broadcasts up, and running out of registers."""
+    target, type = total.code.target, total.type
+    if not target.is_x86 or type.lanes * type.bits != 8 * target.vector_bytes:
+        return total
+    return total.code.value(type, f'call {type} asm sideeffect "", "=v,0"({total})')
+
+
+def prefetch(address: Val) -> None:
+    hints = (address.code.constant(I32, hint) for hint in (0, 2, 1))  # to read; second level; data
+    address.code.call(None, "@llvm.prefetch.p0", address, *hints)
 
 
 def emit_product(code: Code, kernel: Kernel) -> Launch:
@@ -149,21 +184,16 @@ class _Product:
         left = self._origin(point, self.left, {} if axis is None else {axis: top})
         row_stride = 0 if axis is None else point.size(self.left.index.stride(axis))
         ahead = self._next_panel(panel, number)
-        totals = [[Slot(self.code.constant(self.vector, 0)) for _ in panel.masks] for _ in range(height)]
+        tile = RegisterTile(self.code, self.vector, height, panel.load_masks)
         for left_offset, right_offset, source_offset in self._each_term(
             point, self.left.index, panel.motion, self.right.index
         ):
-            factors, line = left.offset(scalar, left_offset), panel.origin.offset(scalar, right_offset)
-            masks = enumerate(panel.load_masks)
-            vectors = [line.offset(scalar, at * self.lanes).load(self.vector, mask) for at, mask in masks]
             if ahead:
-                hints = (self.code.constant(I32, hint) for hint in (0, 2, 1))  # to read; second level; data
-                self.code.call(None, "@llvm.prefetch.p0", ahead.offset(scalar, source_offset), *hints)
-            for row, slots in enumerate(totals):
-                factor = factors.offset(scalar, row * row_stride).load(scalar).splat(self.lanes)
-                for slot, vector in zip(slots, vectors, strict=True):
-                    slot.set(factor.fma(vector, slot.get()))
-        for row, values in self._rows([[slot.get() for slot in slots] for slots in totals]):
+                prefetch(ahead.offset(scalar, source_offset))
+            tile.add_term(
+                left.offset(scalar, left_offset), row_stride, panel.origin.offset(scalar, right_offset)
+            )
+        for row, values in self._rows([[slot.get() for slot in slots] for slots in tile.slots]):
             line_point = point.at({} if axis is None else {axis: top + row})
             for at, (value, mask) in enumerate(zip(values, panel.masks, strict=True)):
                 line_point.vector(panel.column + at * self.lanes, self.lanes, mask).at(

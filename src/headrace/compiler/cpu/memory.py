@@ -36,6 +36,11 @@ def new_result(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     return np.ndarray(shape, dtype, block, start)
 
 
+def release_kept() -> None:
+    """Let each block be freed as soon as it is unused."""
+    _blocks.clear()
+
+
 def new_block(size: int) -> tuple[Array, int]:
     """Bytes, and the start of `size` aligned ones among them."""
     try:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from headrace.compiler.cpu.kernel_runs import Boxes, KernelRuns
-from headrace.compiler.cpu.memory import new_block, new_result
+from headrace.compiler.cpu.memory import new_block, new_result, release_kept
 from headrace.compiler.cpu.sharing import SHORT, Sharing
 from headrace.compiler.cpu.table import Table
 from headrace.compiler.cpu.walker import Frame, Row
@@ -43,6 +43,7 @@ class Workspace:
         if runner.plan.arena_bytes > len(self.arena):
             self.tenant, self.arena = None, np.empty(0, np.uint8)
             self.frames.clear()
+            release_kept()  # a new function is starting, and what the last ones left would add to its peak
             block, start = new_block(runner.plan.arena_bytes)
             self.arena = block[start:][: runner.plan.arena_bytes]
         if runner not in self.frames:

@@ -11,7 +11,7 @@ from headrace.compiler.cpu.builder import Code
 from headrace.compiler.cpu.point import lanes_for, pieces, point_nanoseconds
 from headrace.compiler.kernel import Kernel, Varying
 
-_CYCLES_PER_NANOSECOND = 4
+CYCLES_PER_NANOSECOND = 4
 _WORTH_PACKING_BYTES = 16 << 10
 _MOST_PACKED_BYTES = 256 << 10  # a packed panel lies on the stack
 
@@ -22,7 +22,7 @@ class Tile(NamedTuple):
     width: int  # in vectors
 
 
-def _tile_cycles(height: int, width: int) -> float:
+def tile_cycles(height: int, width: int) -> float:
     """For one term: bound by two multiply-adds a cycle, by loads, or by the latency of one."""
     return max(height * width / 2, (height + width) / 1.7, 4) + 0.25
 
@@ -50,7 +50,7 @@ class Tiling:
         self.lanes = lanes_for(code, kernel.axes[self.column].extent, self.itemsize)
         self.vectors = pieces(self.count([self.column]), self.lanes)
         self.tile = min(self._tiles(), key=self._cycles)
-        self.nanoseconds = self._cycles(self.tile) / _CYCLES_PER_NANOSECOND
+        self.nanoseconds = self._cycles(self.tile) / CYCLES_PER_NANOSECOND
         self.nanoseconds += (
             self.count(others) * self.vectors * point_nanoseconds(kernel, self.column, self.lanes)
         )
@@ -75,7 +75,7 @@ class Tiling:
     def _cycles(self, tile: Tile) -> float:
         rows = 1 if tile.axis is None else self.kernel.axes[tile.axis].extent
         total = sum(
-            _tile_cycles(height, width) * down * across
+            tile_cycles(height, width) * down * across
             for height, down in _cut(rows, tile.height)
             for width, across in _cut(self.vectors, tile.width)
         )

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from headrace.compiler.index import Axis, Domain, Window, compose
 from headrace.compiler.ir import Dot, Value
+from headrace.compiler.lower import winograd
 from headrace.compiler.lower.reductions import block_length, reduce
 from headrace.compiler.lower.rules import Site, lowering
 from headrace.compiler.lower.shaped import Shaped
@@ -144,6 +145,8 @@ def _times(first: Ints, second: Ints) -> list[int]:
 def _convolve(x: Shaped, filters: Shaped, out: Ints, strides: Ints, dilations: Ints) -> Shaped:
     """[batch, *padded, channels] with [*window, in, groups, out]; gives [batch, *out, groups * out]."""
     *window, inputs, groups, outputs = filters.shape
+    if groups == 1 and winograd.suits(x, [*window, inputs, outputs], out, strides, dilations):
+        return winograd.convolve(x, filters.reshape([*window, inputs, outputs]), out)
     batch_stride, *pixel, _ = x.strides
     *tap, input_stride, _, _ = filters.strides
     # With one output a group, as in a depthwise convolution, vectors run across the groups instead.
@@ -183,6 +186,8 @@ def _filter_gradient(
         return Shaped.full(site.program, shape, 0, site.dtype)
     *window, inputs, outputs = shape
     groups, padded = x.shape[-1] // inputs, _spatially_padded(x, pads)
+    if winograd.suits(x, shape, dy.shape[1:-1], strides, dilations):
+        return winograd.filter_gradient(padded, dy)
     batch_stride, *pixel, _ = padded.strides
     left = Operand(padded, [*_times(pixel, dilations), 1, inputs, 0, batch_stride, *_times(pixel, strides)])
     right = Operand(dy, [0] * (len(window) + 1) + [outputs // groups, 1, *dy.strides[:-1]])
