@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import struct
 import threading
 import zlib
@@ -85,11 +86,15 @@ def _damage(path: files.Path, offset: int, problem: str, data: bytes) -> errors.
     return errors.DataLossError(None, None, message)
 
 
-def read_batches(path: files.Path, compression: str = "") -> Iterator[list[bytes]]:
+def read_batches(path: files.Path, compression: str = "", offset: int = 0) -> Iterator[list[bytes]]:
     """A file's records, many at a time. Damage raises `DataLossError` after the records before it."""
-    lengths, offset, data = _Lengths(), 0, b""
+    lengths, data = _Lengths(), b""
     needed: int | None = _HEADER
     with files.open_read(path, compression) as file:
+        if offset and not compression:
+            file.seek(offset)
+        for skipped in range(0, offset if compression else 0, _CHUNK):
+            file.read(min(_CHUNK, offset - skipped))
         while needed is not None:
             pieces, size = [data], len(data)
             while size < needed:
@@ -110,10 +115,38 @@ def read_batches(path: files.Path, compression: str = "") -> Iterator[list[bytes
     raise _damage(path, offset, "is corrupted: its checksum is wrong", data)
 
 
-def read(path: files.Path, compression: str = "") -> Iterator[bytes]:
+class RecordIterator(Iterator[bytes]):
+    """Keeps its place at the end of the file and at a truncated record, and tries again from there.
+
+    That is how TensorBoard follows a file that is still being written.
+    """
+
+    def __init__(self, path: files.Path, compression: str) -> None:
+        self._path, self._compression, self._offset = path, compression, 0
+        self._records: Iterator[bytes] | None = None
+
+    def __next__(self) -> bytes:
+        if self._records is None:
+            batches = read_batches(self._path, self._compression, self._offset)
+            self._records = itertools.chain.from_iterable(batches)
+        try:
+            record = next(self._records)
+        except BaseException:
+            self.close()
+            raise
+        self._offset += _HEADER + len(record) + _FOOTER
+        return record
+
+    def close(self) -> None:
+        """Let go of the file. It is opened again for the next record."""
+        self._records = None
+
+    reopen = close
+
+
+def read(path: files.Path, compression: str = "") -> RecordIterator:
     """A file's records, one at a time."""
-    for batch in read_batches(path, compression):
-        yield from batch
+    return RecordIterator(path, compression)
 
 
 _NUMBERED_COMPRESSIONS = {0: "", 1: "ZLIB", 2: "GZIP"}
