@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import argparse
 import functools
+import importlib.util
 import json
 import os
 import sys
 from collections.abc import Sequence
+from importlib.machinery import PathFinder
 from typing import TYPE_CHECKING
 
 from headrace.cli.command import COULD_NOT_RUN, UsageError, new_parser
@@ -52,6 +54,8 @@ def main(arguments: Sequence[str]) -> int:
         raise UsageError("a script, or -m and a module, is needed")
     if not options.is_module and not os.path.exists(command[0]):
         raise UsageError(f"there is no file {command[0]!r}")
+    if options.is_module and not _can_import(command[0].partition(".")[0]):
+        raise UsageError(f"there is no module {command[0]!r}")
     if not 1 <= options.max_events <= _MOST_EVENTS_ALLOWED:
         raise UsageError(f"--max-events must be from 1 to {_MOST_EVENTS_ALLOWED:,}")
     if not 0 <= options.delay < 1e9:
@@ -63,6 +67,10 @@ def main(arguments: Sequence[str]) -> int:
     os.environ.update(standin_environment())  # for the program's child processes
     what = ProfilerOptions(python_tracer_level=int(options.python), delay_ms=round(options.delay * 1000))
     return run_profiled(command, options.is_module, what, options.max_events, finish)
+
+
+def _can_import(name: str) -> bool:
+    return bool(name and (PathFinder.find_spec(name, [os.getcwd()]) or importlib.util.find_spec(name)))
 
 
 def _writable(folder: str) -> str:

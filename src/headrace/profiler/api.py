@@ -8,6 +8,7 @@ import os
 import platform
 import threading
 import time
+import warnings
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from headrace.core import errors
@@ -65,6 +66,7 @@ class _Started(NamedTuple):
 
 _lock = threading.Lock()
 _started: _Started | None = None
+_INHERITED = _Started("", None)  # in a forked child, whose `stop` must not write the parent's profile again
 
 
 def _forget_in_child() -> None:
@@ -72,8 +74,7 @@ def _forget_in_child() -> None:
     _lock = threading.Lock()
     if Capture.current:
         Capture.current.end()
-    if _started:  # its `stop` may still come, and must not write the parent's profile again
-        _started = _Started("", Trace(""))
+    _started = _started and _INHERITED
 
 
 os.register_at_fork(after_in_child=_forget_in_child)
@@ -87,11 +88,11 @@ def start(logdir: Any, options: ProfilerOptions | None = None) -> None:
     if not isinstance(options, ProfilerOptions | None):
         raise TypeError(f"`options` must be a tf.profiler.experimental.ProfilerOptions, not {options!r}.")
     with _lock:
-        if _started:
+        if _started and _started is not _INHERITED:
             message = "A profile is already being taken. Call tf.profiler.experimental.stop first."
             raise errors.AlreadyExistsError(None, None, message)
         if Capture.current:
-            _started = _Started("", Trace("tf.profiler", logdir=logdir).__enter__())
+            _started = _Started(os.fsdecode(logdir), Trace("tf.profiler", logdir=logdir).__enter__())
         else:
             Capture(options or ProfilerOptions())
             _started = _Started(os.fsdecode(logdir), None)
@@ -99,20 +100,28 @@ def start(logdir: Any, options: ProfilerOptions | None = None) -> None:
 
 def stop(save: bool = True) -> None:
     """End the profile. With `save`, write a trace and a report to `logdir/plugins/profile/<time>/`."""
+    end_profile(save)
+
+
+def end_profile(save: bool, logdir: Any = None) -> None:
+    """`logdir` replaces the one that `start` was given."""
     global _started
     with _lock:
         started, _started = _started, None
         if started is None:
             message = "No profile is being taken. Call tf.profiler.experimental.start first."
             raise errors.UnavailableError(None, None, message)
-        if started.part:
-            return started.part.__exit__()
-        assert Capture.current is not None
-        recording = Capture.current.end()
-    if save:
+        recording = None if started.part or Capture.current is None else Capture.current.end()
+    folder = started.logdir if logdir is None else logdir
+    if started.part:
+        started.part.__exit__()
+        if save:
+            message = f"Nothing goes to {folder!r}: this part is marked in the report of `headrace profile`."
+            warnings.warn(message, stacklevel=3)
+    elif recording and save:
         from headrace.profiler.output import write_profile
 
-        write_profile(recording, _new_folder(started.logdir))
+        write_profile(recording, _new_folder(folder))
 
 
 def _new_folder(logdir: str) -> str:

@@ -70,7 +70,6 @@ class Findings:
 
     def _add_plan(self, plan: PlanRecord) -> dict[int, int]:
         """Returns the site of each step, by the number that events give it."""
-        plan.describe()
         site_of = dict(zip(plan.steps, itertools.count(len(self.sites))))
         for position, step in plan.steps.items():
             total, count = int(plan.ledger.nanoseconds[position]), int(plan.ledger.runs[position])
@@ -93,6 +92,7 @@ class Findings:
     def _add_kernel_events(self, recording: Recording, plans: list[PlanRecord]) -> None:
         site_of: dict[int, int] = {}
         for plan in plans:
+            plan.describe(recording.callers)
             site_of |= self._add_plan(plan)
         events = recording.journal.events()[:, [Event.STEP, Event.THREAD, Event.BEGIN, Event.END]].tolist()
         for step, ident, begin, end in events:
@@ -116,7 +116,7 @@ class Findings:
                 self._add_event(site_of.get(tally), ident, begin, end, number)
             if recording.dropped[kind]:
                 self._note_dropped(kind, len(events), recording.dropped[kind], events[-1][3])
-        if len(site_of) > MOST_SITES:
+        if any(tally.site[1] == OTHERS for tally in site_of):
             self.dropped.append(f"Names and lines after the first {MOST_SITES:,} are counted as {OTHERS}.")
 
     def _add_event(self, site: int | None, ident: int, begin: int, end: int, note: int) -> None:

@@ -16,11 +16,12 @@ from headrace.compiler.cpu.walker import Frame
 from headrace.compiler.executable import Executable
 from headrace.compiler.steps import Step
 from headrace.core.context import context
+from headrace.core.graph import Node
 from headrace.core.op import Op
 from headrace.core.tensor import Tensor
 from headrace.data.iterator import Position
 from headrace.function.polymorphic import Function
-from headrace.profiler.places import owner_of
+from headrace.profiler.places import current_place, owner_of
 from headrace.profiler.plans import is_collective, step_detail, step_name, step_place
 from headrace.profiler.recording import Recording, Span
 
@@ -53,6 +54,12 @@ def _trace(recording: Recording, add_trace: Method, function: Function, *argumen
         return concrete
 
 
+def _make_node(recording: Recording, initialize: Method, node: Node, *arguments: Any) -> None:
+    initialize(node, *arguments)
+    if context.source is None and owner_of(node.source.file) != "user":
+        recording.callers[node] = current_place()
+
+
 def _compile(
     recording: Recording, compile: Method, executable: Executable, arguments: Sequence[Tensor], *rest: Any
 ) -> Any:
@@ -60,7 +67,9 @@ def _compile(
         span.graph = executable.graph
         runner = compile(executable, arguments, *rest)
         if isinstance(runner, Runner) and (plan := recording.plan(runner, span, arguments)):
-            plan.describe()  # now, so that the recording does not keep a finished model alive
+            plan.describe(
+                recording.callers
+            )  # now, so that the recording does not keep a finished model alive
             span.detail = plan.signature
         return runner
 
@@ -115,6 +124,7 @@ _HOOKS: list[tuple[type, str, Method, int]] = [  # and the least `host_tracer_le
     (Executable, "__call__", _call, 1),
     (Executable, "compile", _compile, 1),
     (Function, "_add_trace", _trace, 1),
+    (Node, "__init__", _make_node, 1),
     (Runner, "_walk", _walk, 1),
     (Runner, "_serve", _serve, 1),
     (KernelRuns, "serve", _serve_none, 1),

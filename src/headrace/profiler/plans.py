@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from headrace.compiler.cpu.journal import Journal, Ledger
@@ -12,7 +12,7 @@ from headrace.compiler.cpu.runner import Runner
 from headrace.compiler.explain import describe_loops
 from headrace.compiler.steps import Buffer, Step
 from headrace.core import dtypes
-from headrace.core.graph import Graph
+from headrace.core.graph import Graph, Node
 from headrace.core.source import describe_tensor
 from headrace.core.tensor import Tensor
 from headrace.profiler.places import Place, current_place, owner_of
@@ -21,7 +21,7 @@ _MOST_ARGUMENTS = 4
 
 
 def is_collective(op_name: str) -> bool:
-    return "Collective" in op_name
+    return "Collective" in op_name or op_name in ("_AllReduce", "_AllGather")
 
 
 class PlanRecord:
@@ -50,20 +50,27 @@ class PlanRecord:
         self.steps: dict[int, dict[str, Any]] = {}  # by position
         self._undescribed: tuple[Graph | None, Runner] | None = graph, runner
 
-    def describe(self) -> None:
+    def describe(self, callers: Mapping[Node, Place]) -> None:
         """Fill `steps`, and let go of the plan."""
         pending, self._undescribed = self._undescribed, None
         if pending is None:
             return
         graph, runner = pending
-        scopes = _scopes(graph) if graph else {}
+        # A node's copies and gradients share its very `source` object, so that leads back to it.
+        scopes: dict[int, str] = {}
+        lines: dict[int, Place] = {}
+        for node in _nodes(graph) if graph else ():
+            if scope := node.name.rpartition("/")[0]:
+                scopes.setdefault(id(node.source), scope)
+            if line := callers.get(node):
+                lines[id(node.source)] = line
         writers: dict[Buffer, int] = {}
         for position, step in enumerate(runner.table.steps):
             is_python = position in runner.table.python_steps
             if step.kind not in ("kernel", "copy", "host") or (is_python and _only_raises(step)):
                 continue
             kind = "step" if is_python else "collective" if position in self.collectives else "kernel"
-            self.steps[position] = _described(step, scopes, self.place) | {
+            self.steps[position] = _described(step, scopes, lines, self.place) | {
                 "kind": kind,
                 "inputs": sorted({writers[each] for each in step.reads + step.updates if each in writers}),
             }
@@ -93,29 +100,25 @@ def step_place(step: Step) -> Place | None:
     return next(((each.file, each.line) for each in sources if owner_of(each.file) == "user"), None)
 
 
-def _described(step: Step, scopes: dict[int, str], called_at: Place) -> dict[str, Any]:
+def _described(
+    step: Step, scopes: dict[int, str], lines: dict[int, Place], called_at: Place
+) -> dict[str, Any]:
     ops = [(op, scopes.get(id(source), ""), source.file, source.line) for op, source in step.origins]
+    callers = (lines[id(source)] for _, source in step.origins if id(source) in lines)
     return {
         "name": step_name(step),
         "detail": step_detail(step),
         "scope": next((scope for _, scope, _, _ in ops if scope), ""),
-        "place": step_place(step) or called_at,
+        "place": step_place(step) or next(callers, called_at),
         "ops": ops,
         "work": work_of(step),
     }
 
 
-def _scopes(root: Graph) -> dict[int, str]:
-    """Name scopes, such as a Keras layer's, by the id of a node's source.
-
-    A node's copies and gradients share that object with it, and so are found under its scope too.
-    """
-    scopes: dict[int, str] = {}
+def _nodes(root: Graph) -> Iterator[Node]:
     pending, seen = [root], {id(root)}
     while pending:
         for node in pending.pop().nodes:
-            if scope := node.name.rpartition("/")[0]:
-                scopes.setdefault(id(node.source), scope)
+            yield node
             pending += [graph for graph in node.subgraphs if id(graph) not in seen]
             seen.update(map(id, node.subgraphs))
-    return scopes

@@ -11,7 +11,7 @@ from typing import Any
 
 from headrace.compiler.cpu.journal import Journal, now
 from headrace.compiler.cpu.runner import Runner
-from headrace.core.graph import Graph
+from headrace.core.graph import Graph, Node
 from headrace.core.tensor import Tensor
 from headrace.profiler.places import NOWHERE, Place, current_place
 from headrace.profiler.plans import PlanRecord
@@ -68,6 +68,8 @@ class Recording:
         self.dropped: collections.Counter[str] = collections.Counter()
         self.plans: list[PlanRecord] = []
         self.unlisted_plans = self.steps = 0
+        # For a node that a library made, the user's line that led to it.
+        self.callers: weakref.WeakKeyDictionary[Node, Place] = weakref.WeakKeyDictionary()
         self._plan_of: weakref.WeakKeyDictionary[Runner, PlanRecord | None] = weakref.WeakKeyDictionary()
         self._lock = threading.Lock()
         self.lane()  # the starting thread comes first

@@ -15,7 +15,8 @@ from headrace.text.summary_graphs import require_eager, write_run
 
 class _Tracing(NamedTuple):
     graphs: dict[int, Graph]  # those that have run
-    profiles_to: Any  # a folder, or None
+    is_profiled: bool
+    outdir: str | None
 
 
 _tracing: _Tracing | None = None
@@ -35,32 +36,37 @@ def trace_on(graph: bool = True, profiler: bool = False, profiler_outdir: str | 
             "A trace is already on, so this call of tf.summary.trace_on does nothing.", stacklevel=2
         )
         return
-    if profiler and profiler_outdir is None:
-        raise ValueError("With profiler=True, pass trace_on the folder for the profile as `profiler_outdir`.")
     if profiler:
-        api.start(profiler_outdir)
-    _tracing = _Tracing({}, profiler_outdir if profiler else None)
+        api.start(profiler_outdir or "")
+    _tracing = _Tracing({}, profiler, profiler_outdir)
     if graph:
         concrete.call_listeners.add(_note)
 
 
 def trace_off() -> None:
     """Stop noting graphs, and forget those that were noted. A profile is ended and written."""
+    _end(None)
+
+
+def _end(outdir: str | None) -> None:
     global _tracing
     ended, _tracing = _tracing, None
     concrete.call_listeners.discard(_note)
-    if ended and ended.profiles_to is not None:
+    if ended and ended.is_profiled:
+        outdir = ended.outdir if outdir is None else outdir
         with contextlib.suppress(errors.UnavailableError):  # the program has stopped it already
-            api.stop()
+            api.end_profile(outdir is not None, outdir)
+        if outdir is None:
+            warnings.warn("The profile is dropped, as no `profiler_outdir` was given.", stacklevel=3)
+    elif outdir is not None:
+        warnings.warn("No profile was taken. Pass profiler=True to tf.summary.trace_on.", stacklevel=3)
 
 
 def trace_export(name: str, step: Any = None, profiler_outdir: str | None = None) -> None:
-    """Record the graphs that were noted since `trace_on`, and then do as `trace_off` does."""
+    """Record the graphs that were noted since `trace_on`, stop noting, and write the profile, if any."""
     require_eager("trace_export")
     if _tracing is None:
         raise ValueError("There is no trace to export. Call tf.summary.trace_on first.")
-    if profiler_outdir not in (None, _tracing.profiles_to):
-        warnings.warn("No profile goes to this `profiler_outdir`. Pass it to trace_on.", stacklevel=2)
     graphs = list(_tracing.graphs.values())
-    trace_off()
+    _end(profiler_outdir)
     write_run(name, graphs, step)

@@ -61,8 +61,12 @@ class Picture {
 
   drawEdge(from, to) {
     const [x1, y1, x2, y2] = [from.x + Picture.WIDTH / 2, from.y + from.height, to.x + Picture.WIDTH / 2, to.y];
-    const bend = Math.min(90, (y2 - y1) / 2 + 8), isFar = to.row - from.row > 2;
-    const path = svg("path", { class: isFar ? "edge far" : "edge", d: `M${x1} ${y1}C${x1} ${y1 + bend} ${x2} ${y2 - bend} ${x2} ${y2}` });
+    const curve = (xa, ya, xb, yb) => `C${xa} ${(ya + yb) / 2} ${xb} ${(ya + yb) / 2} ${xb} ${yb}`;
+    // An edge that skips rows runs between the columns, and so crosses no box.
+    const gutter = x1 + ((x2 > x1 ? 1 : -1) * (Picture.WIDTH + Picture.GAP)) / 2 + 3 * (to.row % 5) - 6;
+    const [below, above] = [y1 + Picture.GAP, y2 - Picture.GAP];
+    const route = to.row === from.row + 1 ? curve(x1, y1, x2, y2) : `${curve(x1, y1, gutter, below)}V${above}${curve(gutter, above, x2, y2)}`;
+    const path = svg("path", { class: to.row - from.row > 3 ? "edge far" : "edge", d: `M${x1} ${y1}${route}` });
     from.edges.push(path);
     to.edges.push(path);
     return path;

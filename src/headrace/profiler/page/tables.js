@@ -1,7 +1,7 @@
 // The tables of kernels, of traces, and of all that ran in Python.
 
 /** Each column is [heading, row => cell, class]. Rows beyond `shown` come on request. */
-function drawTable(holder, columns, rows, whenEmpty, onChoose, shown = 15) {
+function drawTable(holder, columns, rows, whenEmpty, onChoose, shown = 12) {
   if (!rows.length) return holder.replaceChildren(html("span", { class: "faint" }, whenEmpty));
   const lines = rows.slice(0, shown).map((row) => {
     const line = html("tr", {}, columns.map(([, cell, style = ""]) => html("td", { class: style }, cell(row))));
@@ -23,7 +23,7 @@ function meter(fraction, colour, ...text) {
 
 const withNote = (text, note) => [text, html("small", {}, note)];
 const sourceCell = ({ file, line, code }) =>
-  withNote(html("span", { title: file }, place(file, line)), html("code", {}, shortened(code, 48)));
+  withNote(html("span", { title: `${file}\n${code}` }, place(file, line)), html("code", {}, shortened(code, 30)));
 
 /** Kernels with one key as one row. Its share of peak is theirs, weighted by time. */
 function grouped(kernels, keyOf) {
@@ -41,20 +41,21 @@ function drawKernels(picture) {
   const wanted = find("#kernel-filter").value.toLowerCase(), grouping = find("#kernel-grouping").value;
   const kernels = all.filter((site) =>
     [site.name, site.scope, site.detail, place(site.file, site.line)].join(" ").toLowerCase().includes(wanted));
-  const spent = ["Time", (row) => meter(row.total / whole, "heat", time(row.total), html("span", { class: "faint" }, percent(row.total / whole)))];
+  const spentColumn = (most) => ["Time", (row) => meter(row.total / most, "heat", time(row.total), html("span", { class: "faint" }, percent(row.total / whole)))];
   const runs = ["Runs", (row) => count(row.count), "number"];
   const share = ["Share of peak", (row) => meter(row.share, "accent", percent(row.share), row.first ? "" : html("span", { class: "faint" }, row.limit))];
-  const views = {
-    kernel: () => [kernels, [
+  const keyOf = { scope: (site) => site.scope, line: (site) => `${site.file}:${site.line}` }[grouping];
+  const rows = keyOf ? largestFirst(grouped(kernels, keyOf), "total") : kernels, spent = spentColumn(rows[0]?.total);
+  const columns = {
+    kernel: [
       ["Fused ops", (row) => withNote(shortened(row.name, 60), shortened(row.detail, 60))],
       ["Layer and function", (row) => withNote(row.scope, data.plans[row.plan].name)],
       spent, runs, ["Each", (row) => time(row.total / row.count), "number"], ["Rate", rate, "number"], share, ["Source", sourceCell],
-    ]],
-    scope: () => [grouped(kernels, (site) => site.scope), [["Layer or scope", (row) => withNote(row.key || "(none)", row.name)], spent, runs, share]],
-    line: () => [grouped(kernels, (site) => `${site.file}:${site.line}`), [["Source", sourceCell], ["Kernels", (row) => row.name], spent, runs, share]],
-  };
-  const [rows, columns] = views[grouping]();
-  drawTable(find("#kernels .table"), columns, largestFirst(rows, "total"), "No native kernel to show.", (row) => {
+    ],
+    scope: [["Layer or scope", (row) => withNote(row.key || "(none)", row.name), "long"], spent, runs, share],
+    line: [["Source", sourceCell], ["Kernels", (row) => row.name], spent, runs, share],
+  }[grouping];
+  drawTable(find("#kernels .table"), columns, rows, "No native kernel to show.", (row) => {
     picture.reveal(row.first ?? row);
     find("#graph").scrollIntoView();
   });
@@ -66,7 +67,7 @@ function drawTraces() {
   const traces = largestFirst(sitesOf("trace"), "total");
   const columns = [
     ["Function", (row) => row.name],
-    ["Why", (row) => (isRetrace(row) ? [swatch("trace"), row.detail] : html("span", { class: "faint" }, "first trace"))],
+    ["Why", (row) => (isRetrace(row) ? [swatch("trace"), row.detail] : html("span", { class: "faint" }, "first trace")), "long"],
     ["Times", (row) => count(row.count), "number"],
     ["Time", (row) => time(row.total), "number"],
     ["Called at", sourceCell],
@@ -84,7 +85,7 @@ function drawOutside() {
   const rows = outsideSites.filter((site) => (kind ? site.kind === kind : !isMarker(site)));
   const about = (row) => [kindNames[row.kind], row.detail].filter(Boolean).join(": ");
   const columns = [
-    ["What", (row) => [swatch(row.kind), ...withNote(row.name, shortened(about(row), 110))]],
+    ["What", (row) => [swatch(row.kind), ...withNote(row.name, shortened(about(row), 110))], "long"],
     ["Own time", (row) => (isMarker(row) ? "" : meter(row.own / data.duration, row.kind, time(row.own)))],
     ["In all", (row) => time(row.total), "number"],
     ["Times", (row) => count(row.count), "number"],

@@ -171,7 +171,7 @@ class Timeline {
     const isCall = ({ kind, name: called }) => (kind === "call" || kind === "op") && called === name;
     const calls = [...site.keys()].filter((event) => isCall(data.sites[site[event]]));
     const lastKernel = site.findLastIndex((number, event) => !data.events.lane[event] && data.sites[number].kind === "kernel");
-    const whole = calls.filter((event) => event < lastKernel);  // later ones have lost their kernels
+    const whole = calls.filter((event) => event < lastKernel); // later ones have lost their kernels
     const chosen = (whole.length ? whole : calls).sort((a, b) => duration[a] - duration[b]);
     return chosen[(chosen.length - 1) >> 1];
   }
