@@ -15,7 +15,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from headrace.core import errors
-from headrace.serve import examples, json_tensors
+from headrace.serve import examples, json_dense, json_tensors
 from headrace.serve.failures import STATUSES, TooLarge, brief, describe, invalid, not_found, unavailable
 from headrace.serve.json_tensors import dump, plain
 from headrace.serve.server import ModelServer, Ticket, convert
@@ -132,6 +132,8 @@ class RestApp:
 
     def _decode(self, route: _Route, version: Version, body: bytes) -> tuple[Signature, Arrays, bool]:
         """The signature, its inputs, and whether they came as rows."""
+        if route.method == "predict" and (dense := json_dense.read(body, version)):
+            return dense
         document = json_tensors.parse(body)
         signature = version.signature(json_tensors.signature_name(document))
         if route.method == "predict":

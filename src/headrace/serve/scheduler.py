@@ -10,6 +10,7 @@ import asyncio
 import bisect
 import collections
 import contextlib
+import ctypes
 import dataclasses
 import queue
 import threading
@@ -25,6 +26,11 @@ from headrace.serve.signature import Arrays, Shapes, Signature, shapes_of
 
 _MOST_NEW_SHAPES = 64  # that may wait for the compiler
 _IDLE_SECONDS = 60  # after which a thread ends, so that a model that is taken away leaves none
+_ABANDONED_SECONDS = 30  # for which a call goes on with nobody waiting; it may be making a plan worth having
+
+
+class _Abandoned(BaseException):
+    """Stops a call, as Ctrl-C would."""
 
 
 @dataclasses.dataclass(slots=True)
@@ -43,6 +49,10 @@ class _Batch:
     rows: int
     key: Hashable = None
     due: float = 0
+
+    @property
+    def is_abandoned(self) -> bool:
+        return all(job.future.cancelled() for job in self.jobs)
 
 
 class _Lane:
@@ -84,10 +94,26 @@ class Scheduler:
         self._filled = threading.Condition(self._lock)
         self._open: dict[Hashable, _Batch] = {}
         self._unplanned: collections.Counter[Hashable] = collections.Counter()
+        self._running: dict[int, tuple[_Batch, float]] = {}  # by thread, with the time that it began
 
     async def run(self, signature: Signature, arrays: Arrays) -> Arrays:
         """The signature's outputs for one request."""
-        rows = _rows(signature, arrays) if self._batching else 0
+        try:
+            return await self._run(signature, arrays)
+        except asyncio.CancelledError:
+            asyncio.get_running_loop().call_later(_ABANDONED_SECONDS * 1.1, self._stop_abandoned)
+            raise
+
+    def _stop_abandoned(self) -> None:
+        """An input can make a model loop without end, which must not cost a thread for good."""
+        with self._lock:
+            for thread, (batch, began) in list(self._running.items()):
+                if batch.is_abandoned and time.monotonic() - began > _ABANDONED_SECONDS:
+                    del self._running[thread]
+                    _raise_in(thread, _Abandoned)
+
+    async def _run(self, signature: Signature, arrays: Arrays) -> Arrays:
+        rows = signature.rows(arrays) if self._batching else 0
         if not rows or rows <= self._sizes[-1]:
             return await self._submit(signature, arrays, rows)
         # One piece at a time, so that other requests get their turns.
@@ -158,8 +184,16 @@ class Scheduler:
             self._unplanned -= collections.Counter([batch.key])
 
     def _execute(self, batch: _Batch) -> None:
-        if not all(job.future.cancelled() for job in batch.jobs):
-            _deliver(batch.jobs, self._outcomes(batch.signature, batch.jobs))
+        if batch.is_abandoned:
+            return
+        thread = threading.get_ident()
+        with contextlib.suppress(_Abandoned):
+            self._running[thread] = batch, time.monotonic()
+            outcomes = self._outcomes(batch.signature, batch.jobs)
+            with self._lock:
+                if self._running.pop(thread, None) is None:
+                    _raise_in(thread, None)  # it was stopped just as it ended
+            _deliver(batch.jobs, outcomes)
 
     def _outcomes(self, signature: Signature, jobs: list[_Job]) -> list[Arrays | Exception]:
         """Each job's outputs, or its error. One bad request never fails the others in its batch."""
@@ -182,7 +216,7 @@ class Scheduler:
 
 def warm_up(signature: Signature, arrays: Arrays, batching: Batching | None) -> None:
     """Make the plans that requests like this one will need."""
-    if batching is None or not _rows(signature, arrays):
+    if batching is None or not signature.rows(arrays):
         signature(arrays)
         return
     for size in reversed(batching.sizes):  # the largest first, as the others then fit in its memory
@@ -191,12 +225,10 @@ def warm_up(signature: Signature, arrays: Arrays, batching: Batching | None) -> 
             signature(batch)
 
 
-def _rows(signature: Signature, arrays: Arrays) -> int:
-    """The number of rows in a request, or 0 if it cannot be batched."""
-    if not signature.can_batch:
-        return 0
-    counts = set(map(len, arrays.values()))
-    return counts.pop() if len(counts) == 1 else 0
+def _raise_in(thread: int, exception: type[BaseException] | None) -> None:
+    """Have a thread raise an exception when it next runs Python. None takes that back."""
+    pending = None if exception is None else ctypes.py_object(exception)
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), pending)
 
 
 def _row_shapes(arrays: Arrays) -> Shapes:

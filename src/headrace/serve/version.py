@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import itertools
 from typing import Any
@@ -26,11 +25,11 @@ class Version:
     def __init__(self, number: int, path: str, settings: Settings) -> None:
         self.number, self.path = number, path
         tags, root = set(settings.saved_model_tags), folder.current(path)
-        definitions = load.select_graph(folder.read(root), tags, root).signature_def
-        self.definitions = protos.SignatureDefMap(signature_def=definitions)
+        meta = load.select_graph(folder.read(root), tags, root)
+        self.definitions = protos.SignatureDefMap(signature_def=meta.signature_def)
         self._signatures: dict[str, Signature] = {}
         self._refusals: dict[str, errors.OpError] = {}
-        self._load_signatures(getattr(load.load(path, tags), "signatures", {}), settings)
+        self._load_signatures(meta, load.load(path, tags), settings)
         if settings.enable_model_warmup and files.exists(requests := files.join(path, _WARMUP_FILE)):
             for record in itertools.islice(records.read(requests), _MOST_WARMUP_REQUESTS):
                 self._replay(protos.PredictionLog.FromString(record), settings)
@@ -44,10 +43,10 @@ class Version:
             raise copy.copy(self._refusals[name])
         raise invalid(f"There is no signature {brief(name)}. The signatures are {list(self._signatures)}.")
 
-    def _load_signatures(self, functions: Any, settings: Settings) -> None:
-        for name in sorted(functions):
+    def _load_signatures(self, meta: Any, loaded: Any, settings: Settings) -> None:
+        for name in sorted(getattr(loaded, "signatures", ())):
             try:
-                signature = Signature(name, self.definitions.signature_def[name], functions[name])
+                signature = Signature(name, meta, loaded)
                 if settings.enable_model_warmup and not signature.changes_state:
                     _warm_with_zeros(signature, settings)
                 self._signatures[name] = signature
@@ -73,6 +72,9 @@ class Version:
 
 
 def _warm_with_zeros(signature: Signature, settings: Settings) -> None:
-    # A sound model may well refuse zeros, or an empty string in place of an image.
-    with contextlib.suppress(errors.InvalidArgumentError, errors.OutOfRangeError, errors.NotFoundError):
+    try:
         warm_up(signature, signature.sample(), settings.batching)
+    except (errors.UnimplementedError, errors.InternalError, errors.DataLossError):
+        raise
+    except errors.OpError:
+        pass  # a sound model may well refuse zeros, or an empty string in place of an image

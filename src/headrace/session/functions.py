@@ -21,10 +21,13 @@ from headrace.session.session import Session
 from headrace.session.variables import GraphVariable
 
 
-def prune(session: Session, feeds: Any, fetches: Any, name: str | None = None) -> ConcreteFunction:
+def prune(
+    session: Session, feeds: Any, fetches: Any, name: str | None = None, any_shapes: bool = False
+) -> ConcreteFunction:
     """A function from `feeds` to `fetches` that uses the session's variables.
 
     A dict of feeds gives keyword parameters, and a list gives one positional parameter for each item.
+    With `any_shapes`, the shapes that dense feeds declare do not bind.
     """
     graph = session.graph
 
@@ -36,7 +39,8 @@ def prune(session: Session, feeds: Any, fetches: Any, name: str | None = None) -
 
     feeds, fetches = find(feeds), find(fetches)
     specs = nest.map_structure(
-        lambda t: getattr(t, "_type_spec", None) or TensorSpec(t.shape, t.dtype), feeds
+        lambda t: getattr(t, "_type_spec", None) or TensorSpec(None if any_shapes else t.shape, t.dtype),
+        feeds,
     )
     by_name = isinstance(feeds, dict)
     args = () if by_name else tuple(specs) if isinstance(feeds, list | tuple) else (specs,)
