@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     from headrace.core.graph import Graph
@@ -23,6 +23,22 @@ class Recorder(Protocol):
         """Hear one op. While tracing, `outputs` is the node's own list, which may later grow."""
 
 
+class Place(NamedTuple):
+    """Where code runs under a distribution strategy. A tf.function has a trace for each place."""
+
+    strategy: Any
+    replicas: int = 1  # on all workers together
+    copy: int | None = None  # which of this process's copies of a variable the code sees, if only one
+    number: int | None = None  # of the replica that runs the code, if one does
+
+    @property
+    def is_replica(self) -> bool:
+        return self.number is not None
+
+
+ALONE = Place(None, 1, 0, 0)  # where saved functions are traced: the first copies pass for ordinary variables
+
+
 class Context(threading.local):
     def __init__(self) -> None:
         self.graph: Graph | None = None  # None: ops run at once
@@ -30,6 +46,7 @@ class Context(threading.local):
         self.name_scope = ""  # empty, or ends in "/"
         self.device = ""  # what `tf.device` asks for
         self.placed = False  # while a device runs an op: the ops within it are not placed again
+        self.place: Place | None = None  # None: outside the scopes of all strategies
         self.source: Source | None = None  # while replaying: where the user wrote the current node
 
 
@@ -37,6 +54,7 @@ class Settings:
     run_eagerly = False
     threads = 0  # 0: as many as the process may use
     run_large: Callable[..., Any] = staticmethod(lambda op, inputs, attrs: None)  # the compiler sets it
+    transform_graph: Callable[[Graph], Graph] = staticmethod(lambda graph: graph)  # the user's graph passes
 
     def __init__(self) -> None:  # every op reads this, and an instance's attribute is the quickest to read
         self.placement: Any = None  # the module `placement.py`, once ops may run elsewhere than on CPU:0

@@ -1,1 +1,1 @@
-"""Distribution strategies. So far there is the default one, which has a single replica."""
+"""Distribution strategies: replicas in one process, and workers that are joined by MPI."""

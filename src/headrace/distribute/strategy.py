@@ -1,109 +1,68 @@
-"""The default strategy: one replica, which is the calling thread."""
+"""The default strategy, whose one replica is the calling thread, and the questions about where code runs."""
 
 from __future__ import annotations
 
 import contextlib
-import enum
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from headrace.core import nest
+from headrace.core.context import CPU, Place, context, override
 from headrace.core.convert import constant
 from headrace.core.tensor import Tensor
+from headrace.distribute.options import InputContext, ReduceOp, ValueContext, as_reduce_op
+from headrace.distribute.values import container_of
 from headrace.function.autograph.public import CALLS_BACK
 from headrace.ops import reductions
 
-
-class ReduceOp(enum.Enum):
-    """How the values of several replicas are combined."""
-
-    SUM = "SUM"
-    MEAN = "MEAN"
+Callback = Callable[..., Any]
+Keywords = dict[str, Any] | None
 
 
-def _as_reduce_op(value: ReduceOp | str) -> ReduceOp:
-    return ReduceOp(value.upper() if isinstance(value, str) else value)
-
-
-class InputContext:
-    """Tells a function that makes a dataset which share of the input it is to read."""
-
-    def __init__(
-        self, num_input_pipelines: int = 1, input_pipeline_id: int = 0, num_replicas_in_sync: int = 1
-    ) -> None:
-        self.num_input_pipelines = num_input_pipelines
-        self.input_pipeline_id = input_pipeline_id
-        self.num_replicas_in_sync = num_replicas_in_sync
-
-    def get_per_replica_batch_size(self, global_batch_size: int) -> int:
-        """Each replica's equal share of a batch."""
-        size, left_over = divmod(global_batch_size, self.num_replicas_in_sync)
-        if left_over:
-            raise ValueError(
-                f"A batch of {global_batch_size} does not divide among {self.num_replicas_in_sync} replicas."
-            )
-        return size
-
-
-class ValueContext(NamedTuple):
-    """Tells a function that makes a value which replica it is for."""
-
-    replica_id_in_sync_group: int = 0
-    num_replicas_in_sync: int = 1
-
-
-class _Mode(threading.local):
-    is_cross_replica = False
-
-
-_mode = _Mode()
-
-
-@contextlib.contextmanager
-def _in_mode(is_cross_replica: bool) -> Iterator[None]:
-    outer, _mode.is_cross_replica = _mode.is_cross_replica, is_cross_replica
-    try:
-        yield
-    finally:
-        _mode.is_cross_replica = outer
+def require_arguments(args: Any) -> None:
+    """Raise ValueError unless `args` can be a function's positional arguments."""
+    if not isinstance(args, list | tuple):
+        raise ValueError(f"`args` must be a list or tuple, not a {type(args).__name__}. Write args=(x,).")
 
 
 class StrategyExtended:
     """The part of a strategy that optimizers use, to place and update variables."""
 
-    def colocate_vars_with(self, colocate_with_variable: Any) -> contextlib.AbstractContextManager[None]:
-        """A block whose variables live beside the given one, as all do on a single device."""
+    experimental_require_static_shapes = False
+    worker_devices: tuple[str, ...] = (CPU,)
+
+    @property
+    def parameter_devices(self) -> tuple[str, ...]:
+        """Where variables are kept, which is where the replicas run."""
+        return self.worker_devices
+
+    def colocate_vars_with(self, colocate_with_variable: Any) -> contextlib.AbstractContextManager[Any]:
+        """A block whose variables live beside the given one."""
         return contextlib.nullcontext()
 
     def variable_created_in_scope(self, v: Any) -> bool:
-        """True: every variable belongs to the default strategy."""
-        return True
+        """Whether the variable belongs to this strategy."""
+        return getattr(v, "_distribute_strategy", None) is None
 
     def value_container(self, value: Any) -> Any:
-        """`value`, which is no part of a larger distributed value."""
-        return value
+        """The distributed variable of which `value` is a copy, or else `value`."""
+        return container_of(value)
 
     def reduce_to(self, reduce_op: ReduceOp | str, value: Any, destinations: Any, options: Any = None) -> Any:
-        """The replicas' values combined, which is the one replica's own."""
-        _as_reduce_op(reduce_op)
-        return value
+        """The replicas' values combined, with a copy for each of a variable's if `destinations` is one."""
+        return self.batch_reduce_to(reduce_op, [(value, destinations)], options)[0]
 
     def batch_reduce_to(
         self, reduce_op: ReduceOp | str, value_destination_pairs: Any, options: Any = None
     ) -> list[Any]:
-        """`reduce_to` for each pair of a value and its destinations."""
-        return [self.reduce_to(reduce_op, value, where) for value, where in value_destination_pairs]
+        """`reduce_to` for each pair of a value and its destinations, all at once."""
+        as_reduce_op(reduce_op)
+        return [value for value, _ in value_destination_pairs]
 
     def update(
-        self,
-        var: Any,
-        fn: Callable[..., Any],
-        args: Sequence[Any] = (),
-        kwargs: dict[str, Any] | None = None,
-        group: bool = True,
+        self, var: Any, fn: Callback, args: Sequence[Any] = (), kwargs: Keywords = None, group: bool = True
     ) -> Any:
-        """`fn(var, *args, **kwargs)`. Without `group`, each result is a tuple with an item per replica."""
+        """`fn(copy, *args, **kwargs)` for each copy of `var`. Without `group`, results come as tuples."""
         result = fn(var, *args, **(kwargs or {}))
         return result if group else nest.map_structure(lambda value: (value,), result)
 
@@ -114,34 +73,43 @@ class StrategyExtended:
 class Strategy:
     """Spreads a computation over replicas. `get_strategy()` gives the default, which has one."""
 
-    cluster_resolver = None
-    num_replicas_in_sync = 1
+    cluster_resolver: Any = None
 
     def __init__(self, extended: StrategyExtended) -> None:
         self.extended = extended
+
+    @property
+    def num_replicas_in_sync(self) -> int:
+        """How many replicas there are, on all workers together."""
+        return 1
 
     def scope(self) -> contextlib.AbstractContextManager[Strategy]:
         """A block in which to create the variables that this strategy's replicas use."""
         return contextlib.nullcontext(self)
 
     def run(
-        self,
-        fn: Callable[..., Any],
-        args: Sequence[Any] = (),
-        kwargs: dict[str, Any] | None = None,
-        options: Any = None,
+        self, fn: Callback, args: Sequence[Any] = (), kwargs: Keywords = None, options: Any = None
     ) -> Any:
-        """`fn(*args, **kwargs)` on each replica."""
-        if not isinstance(args, list | tuple):
-            raise ValueError(f"`args` must be a list or tuple, not a {type(args).__name__}. Write args=(x,).")
-        with _in_mode(is_cross_replica=False):
+        """`fn(*args, **kwargs)` on each replica, which gets its own part of each per-replica value."""
+        require_arguments(args)
+        if context.place is None:
+            return fn(*args, **(kwargs or {}))
+        self._require_no_other()
+        with override(place=None):
             return fn(*args, **(kwargs or {}))
 
     setattr(run, CALLS_BACK, True)
 
+    def _require_no_other(self) -> None:
+        if has_strategy() and (other := context.place.strategy) is not self:
+            raise RuntimeError(f"Strategies cannot be mixed: {self!r} is used in the scope of {other!r}.")
+
+    def _notice_user(self) -> None:
+        """Called when code asks for the current strategy."""
+
     def reduce(self, reduce_op: ReduceOp | str, value: Any, axis: int | None) -> Any:
         """The sum or mean of `value` over the replicas, and along `axis` unless that is None."""
-        reduce = reductions.reduce_sum if _as_reduce_op(reduce_op) is ReduceOp.SUM else reductions.reduce_mean
+        reduce = reductions.reduce_sum if as_reduce_op(reduce_op) is ReduceOp.SUM else reductions.reduce_mean
         return value if axis is None else nest.map_structure(lambda each: reduce(each, axis), value)
 
     def gather(self, value: Any, axis: int) -> Any:
@@ -153,7 +121,7 @@ class Strategy:
         return (value,)
 
     def experimental_distribute_dataset(self, dataset: Any, options: Any = None) -> Any:
-        """The dataset with its batches split among the replicas."""
+        """The dataset with each of its batches split among the replicas."""
         return dataset
 
     def distribute_datasets_from_function(
@@ -162,15 +130,31 @@ class Strategy:
         """The dataset that `dataset_fn` makes, whose batches are each for one replica."""
         return dataset_fn(InputContext())
 
+    def experimental_distribute_datasets_from_function(
+        self, dataset_fn: Callable[[InputContext], Any], options: Any = None
+    ) -> Any:
+        """An older name of `distribute_datasets_from_function`."""
+        return self.distribute_datasets_from_function(dataset_fn, options)
+
     def experimental_distribute_values_from_function(self, value_fn: Callable[[ValueContext], Any]) -> Any:
         """What `value_fn` returns for each replica."""
         return value_fn(ValueContext())
 
 
+class TPUStrategy(Strategy):
+    """A class that Keras tests for. It has no instances."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise NotImplementedError(
+            "headrace does not provide tf.distribute.TPUStrategy. Use the default strategy, "
+            "tf.distribute.get_strategy(), whose one replica already runs on all cores."
+        )
+
+
 class ReplicaContext:
     """What a function under `Strategy.run` can know of the other replicas, and do with them."""
 
-    def __init__(self, strategy: Strategy, replica_id_in_sync_group: int) -> None:
+    def __init__(self, strategy: Any, replica_id_in_sync_group: int) -> None:
         self.strategy, self._replica_id = strategy, replica_id_in_sync_group
 
     @property
@@ -183,51 +167,81 @@ class ReplicaContext:
         """This replica's number, from 0."""
         return constant(self._replica_id)
 
-    def merge_call(
-        self, merge_fn: Callable[..., Any], args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
-    ) -> Any:
-        """`merge_fn(strategy, *args, **kwargs)`, run once for all replicas."""
-        with _in_mode(is_cross_replica=True):
+    @property
+    def devices(self) -> tuple[str, ...]:
+        """The one device that this replica runs on."""
+        devices = self.strategy.extended.worker_devices
+        return (devices[self._replica_id % len(devices)],)
+
+    def merge_call(self, merge_fn: Callback, args: Sequence[Any] = (), kwargs: Keywords = None) -> Any:
+        """`merge_fn(strategy, *args, **kwargs)`, run once when all replicas in this process have come."""
+        with override(place=Place(self.strategy)):
             return merge_fn(self.strategy, *args, **(kwargs or {}))
 
+    setattr(merge_call, CALLS_BACK, True)
+
     def all_reduce(self, reduce_op: ReduceOp | str, value: Any, options: Any = None) -> Any:
-        """The sum or mean of `value` over the replicas."""
-        return self.strategy.reduce(reduce_op, value, axis=None)
+        """The sum or mean over the replicas of each tensor in `value`. It has a gradient."""
+        as_reduce_op(reduce_op)
+        return value
 
     def all_gather(self, value: Any, axis: int, options: Any = None) -> Any:
-        """The replicas' values, joined along `axis`."""
-        return self.strategy.gather(value, axis)
+        """The replicas' values, joined along `axis`. It has a gradient."""
+        return value
 
 
-_DEFAULT = Strategy(StrategyExtended())
-_ONLY_REPLICA = ReplicaContext(_DEFAULT, 0)
+DEFAULT = Strategy(StrategyExtended())
+_ONLY_REPLICA = ReplicaContext(DEFAULT, 0)
 
 
 def get_strategy() -> Strategy:
-    """The strategy in use, which is the default one."""
-    return _DEFAULT
+    """The strategy whose scope this code is in, or else the default one."""
+    place = context.place
+    if place is None or place.strategy is None:
+        return DEFAULT
+    place.strategy._notice_user()
+    return place.strategy
 
 
 def has_strategy() -> bool:
     """Whether a strategy other than the default is in use."""
-    return False
+    place = context.place
+    return place is not None and place.strategy not in (None, DEFAULT)
 
 
 def in_cross_replica_context() -> bool:
-    """Whether this code runs once for all replicas, as it does under `merge_call`."""
-    return _mode.is_cross_replica
+    """Whether this code runs once for all replicas, as it does in a scope and under `merge_call`."""
+    return context.place is not None and not context.place.is_replica
 
 
 def get_replica_context() -> ReplicaContext | None:
     """The current replica, or None in a cross-replica context."""
-    return None if _mode.is_cross_replica else _ONLY_REPLICA
+    place = context.place
+    if place is None or place.strategy is None:
+        return _ONLY_REPLICA
+    return place.strategy._replicas[place.copy] if place.is_replica else None
 
 
 def strategy_supports_no_merge_call() -> bool:
     """Whether a replica may update variables without meeting the others in `merge_call`."""
-    return True
+    return not has_strategy()
 
 
-def maybe_merge_call(fn: Callable[..., Any], strategy: Strategy, *args: Any, **kwargs: Any) -> Any:
-    """`fn(strategy, *args, **kwargs)`, which one replica can call with no `merge_call`."""
-    return fn(strategy, *args, **kwargs)
+def maybe_merge_call(fn: Callback, strategy: Strategy, *args: Any, **kwargs: Any) -> Any:
+    """`fn(strategy, *args, **kwargs)`, through `merge_call` if the strategy needs that."""
+    replica = get_replica_context()
+    if replica is None or replica is _ONLY_REPLICA:
+        return fn(strategy, *args, **kwargs)
+    return replica.merge_call(fn, args, kwargs)
+
+
+_set_scope = contextlib.ExitStack()
+
+
+def experimental_set_strategy(strategy: Strategy | None) -> None:
+    """Stay in a strategy's scope from now on, without a `with` block. None leaves it again."""
+    _set_scope.close()
+    if has_strategy():
+        raise RuntimeError("experimental_set_strategy cannot be called inside a strategy's scope.")
+    if strategy is not None:
+        _set_scope.enter_context(strategy.scope())

@@ -6,7 +6,7 @@ import functools
 import itertools
 from typing import Any
 
-from headrace.core import errors, nest
+from headrace.core import errors, nest, plugins
 from headrace.core.context import context, settings
 from headrace.core.graph import Graph
 from headrace.core.shape import TensorShape
@@ -19,6 +19,7 @@ from headrace.function.parameters import REQUIRED, Parameters
 from headrace.function.tracing import FuncGraph, exporting
 from headrace.ops import control_flow
 from headrace.transforms import control_gradients
+from headrace.transforms.backprop import variable_of
 
 MOST_REMEMBERED = 1024  # call types, of a function that is called with ever new shapes
 _serial_numbers = itertools.count()
@@ -30,10 +31,11 @@ call_listeners: set[Any] = set()
 def _compile(graph: Graph) -> Any:
     from headrace.compiler.executable import Executable
 
-    return Executable(graph)
+    plugins.load()
+    return Executable(settings.transform_graph(graph))
 
 
-def _compile_placed(graph: Graph) -> Any:
+def compile_placed(graph: Graph) -> Any:
     """Like `_compile`, for a program with several devices: each call goes to the one that it belongs on."""
 
     def on_host(inputs: list[Tensor]) -> list[Tensor]:
@@ -167,17 +169,32 @@ class ConcreteFunction(Trackable):
 
     def _call_flat(self, tensors: list[Any]) -> Any:
         """The nested result for one tensor per parameter, of types that are known to fit."""
-        inputs = tensors + self._captured
+        inputs = tensors + (self._captured if context.place is None else self._captured_here())
         if context.graph is not None:
             return self._pack(control_flow.PartitionedCall.apply(inputs, {"f": self.graph}))
         if call_listeners:
             for listener in tuple(call_listeners):
                 listener(self.graph)
         if settings.placement:
-            return self._pack(control_gradients.call_under_tapes(self.graph, inputs, _compile_placed))
+            return self._pack(control_gradients.call_under_tapes(self.graph, inputs, compile_placed))
         if context.recorders:
             return self._pack(control_gradients.call_under_tapes(self.graph, inputs, _compile))
         return self._pack(self._executable(inputs))
+
+    @property
+    def _is_placed(self) -> bool:
+        """Whether it was traced under a distribution strategy."""
+        return any(token[0] == keys.PLACE for token in self._key[-1:])
+
+    def _captured_here(self) -> list[Tensor]:
+        """The captured tensors, with the running replica's copy of each distributed variable."""
+        if self._is_placed:
+            return self._captured
+        owners = [variable_of(tensor) for tensor in self._captured]
+        return [
+            owner.handle if hasattr(owner, "distribute_strategy") else tensor
+            for owner, tensor in zip(owners, self._captured)
+        ]
 
     def _argument_types(self) -> dict[str, str]:
         return {name: _type_text(entry) for name, entry in self._entries.items()}

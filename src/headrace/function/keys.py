@@ -34,6 +34,7 @@ NEST = "nest"  # the container's class, and its length or keys
 KEYWORDS = "keywords"  # their names
 VALUE = "value"  # the class, and a value that is compared by equality
 OBJECT = "object"  # the id of an object that is compared by identity, and the function if it is a method
+PLACE = "place"  # where under a distribution strategy the call is made; last, and absent outside of one
 
 _PLAIN = frozenset({bool, int, str, bytes, type(None)})
 

@@ -12,7 +12,7 @@ from types import MethodType
 from typing import Any
 
 from headrace.core import nest
-from headrace.core.context import settings
+from headrace.core.context import context, settings
 from headrace.core.spec import TypeSpec
 from headrace.core.trackable import Trackable
 from headrace.core.variable import variable_creator_scope
@@ -182,6 +182,8 @@ class Function(Trackable):
         if kwargs or len(args) != self._parameters.plain_count:
             args, kwargs = self._parameters.bind(args, kwargs)
         key, tensors = describe_call(args, kwargs)
+        if context.place is not None:
+            key = _placed(key)
         concrete = self._cache.served.get(key)
         if concrete is None:
             keys.refuse_specs(self.__name__, tensors)
@@ -200,7 +202,7 @@ class Function(Trackable):
         declared = self._signature_call()
         entries = dict(self._parameters.named(*declared))
         tensors = keys.conform_call(self.__name__, entries, dict(self._parameters.named(*call)))
-        key = describe_call(*declared)[0]
+        key = _placed(describe_call(*declared)[0])
         return self._cache.traces.get(key) or self._add_trace(declared, key, tensors), tensors
 
     def _signature_call(self) -> Arguments:
@@ -272,8 +274,9 @@ class Function(Trackable):
         if self.input_signature is not None and not args and not kwargs:
             args = self.input_signature
         call = self._parameters.bind(args, kwargs)
+        key, tensors = describe_call(*call)
         with self._cache.lock:
-            return self._resolve(call, *describe_call(*call))[0]
+            return self._resolve(call, _placed(key), tensors)[0]
 
     def experimental_get_tracing_count(self) -> int:
         """How often the Python function has been traced."""
@@ -294,6 +297,10 @@ class Function(Trackable):
         if self.input_signature is not None:
             self.get_concrete_function()
         return list(self._cache.traces.values())
+
+
+def _placed(key: Key) -> Key:
+    return key if context.place is None else (*key, (keys.PLACE, context.place))
 
 
 def _name_of(function: Any) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from headrace.core import dispatch, errors
+from headrace.core.context import context
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import FLOATS, INDEX
 from headrace.core.errors import Invalid
@@ -289,13 +290,23 @@ def _weighted(losses: Tensor, sample_weight: Any) -> Tensor:
 def compute_average_loss(
     per_example_loss: Any, sample_weight: Any = None, global_batch_size: Any = None
 ) -> Tensor:
-    """The weighted sum of the losses, divided by `global_batch_size` or else by their first size."""
+    """The weighted sum of the losses over `global_batch_size`, by default their rows times the replicas."""
     losses = convert_to_tensor(per_example_loss)
     if losses._shape == ():
         raise ValueError("`per_example_loss` is a scalar, but needs a batch axis. Do not reduce it first.")
-    count = shapes.shape_of(losses)[0] if global_batch_size is None else _batch_size(global_batch_size)
+    if global_batch_size is None:
+        count = shapes.shape_of(losses)[0] * _replicas("compute_average_loss")
+    else:
+        count = _batch_size(global_batch_size)
     total = reductions.reduce_sum(losses if sample_weight is None else _weighted(losses, sample_weight))
     return arithmetic.divide_no_nan(total, casts.cast(count, total.dtype))
+
+
+def _replicas(function: str) -> int:
+    place = context.place
+    if place is not None and not place.is_replica:
+        raise RuntimeError(f"{function} gives one replica's share of a loss. Call it under strategy.run.")
+    return 1 if place is None else place.replicas
 
 
 def _batch_size(value: Any) -> Tensor:
@@ -313,5 +324,6 @@ def _batch_size(value: Any) -> Tensor:
 
 
 def scale_regularization_loss(regularization_loss: Any) -> Tensor:
-    """This replica's share of the sum of `regularization_loss`: with one replica, all of it."""
-    return reductions.reduce_sum(regularization_loss)
+    """This replica's share of the sum of `regularization_loss`."""
+    replicas, total = _replicas("scale_regularization_loss"), reductions.reduce_sum(regularization_loss)
+    return total if replicas == 1 else total / replicas

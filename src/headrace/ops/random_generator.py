@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from headrace.core.context import init_scope
+from headrace.core.context import context, init_scope
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import as_dtype, float32, int32, int64, uint64
 from headrace.core.tensor import Array, Tensor
@@ -137,7 +137,13 @@ class Generator(AutoTrackable):
         return random_bits.RngReadAndSkip(self._state_var.handle, self._alg, delta)
 
     def _reserve(self, shape: Tensor) -> tuple[Any, ...]:
-        return *random_bits.key_and_counter(self.skip(reductions.reduce_prod(shape))), self._alg
+        key, counter = random_bits.key_and_counter(self.skip(reductions.reduce_prod(shape)))
+        place = context.place
+        strategy = getattr(self._state_var, "_distribute_strategy", None)
+        if strategy and place and place.strategy is strategy and place.is_replica:  # each has its own stream
+            replica = convert_to_tensor([place.number, 0], uint64)
+            key = random_stateless.UniformFullInt([1], key, replica, self._alg, dtype=uint64)
+        return key, counter, self._alg
 
     def normal(
         self, shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = float32, name: str | None = None

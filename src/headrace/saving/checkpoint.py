@@ -15,7 +15,7 @@ from headrace.core.tensor import Tensor
 from headrace.core.trackable import AutoTrackable, as_trackable, identity
 from headrace.core.variable import ResourceVariable, Variable
 from headrace.ops import host
-from headrace.saving import checkpoint_restore, checkpoint_state
+from headrace.saving import checkpoint_restore, checkpoint_state, turns
 from headrace.saving.checkpoint_graph import ObjectGraph, checkpoint_children
 from headrace.saving.checkpoint_status import SAVE_COUNTER, LoadStatus, NothingRestored
 from headrace.wire import bundle_writer, files
@@ -122,7 +122,10 @@ class Checkpoint(AutoTrackable):
             return host.py_function(lambda path: self.write(path, options), [prefix], dtypes.string)
         options, prefix = options or CheckpointOptions(), _as_prefix(file_prefix)
         graph = ObjectGraph(self._top, self._children_of, not options.experimental_skip_slot_variables)
-        bundle_writer.write(prefix, graph.tensors())
+        with turns.writing(prefix) as is_ours:
+            tensors = graph.tensors()  # on all workers, as some values are sums over them
+            if is_ours:
+                bundle_writer.write(prefix, tensors)
         for callback in options.experimental_write_callbacks or ():
             callback(*[prefix][: len(inspect.signature(callback).parameters)])
         return prefix
@@ -130,8 +133,11 @@ class Checkpoint(AutoTrackable):
     def save(self, file_prefix: Any, options: CheckpointOptions | None = None) -> str:
         """Save as `file_prefix-N`, where N is the new `save_counter`, and list it as the latest."""
         require_eager("Checkpoint.save")
-        prefix = self.write(f"{_as_prefix(file_prefix)}-{int(self.save_counter.assign_add(1))}", options)
-        checkpoint_state.record(os.path.dirname(prefix), [prefix])
+        prefix = f"{_as_prefix(file_prefix)}-{int(self.save_counter.assign_add(1))}"
+        with turns.writing(prefix) as is_ours:
+            prefix = self.write(prefix, options)
+            if is_ours:
+                checkpoint_state.record(os.path.dirname(prefix), [prefix])
         return prefix
 
     def read(self, save_path: Any, options: CheckpointOptions | None = None) -> LoadStatus | NothingRestored:

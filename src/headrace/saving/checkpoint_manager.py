@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from headrace.saving import checkpoint_state
+from headrace.saving import checkpoint_state, turns
 from headrace.saving.checkpoint import Checkpoint, CheckpointOptions, require_eager
 from headrace.wire import bundle_writer, files
 
@@ -101,27 +101,30 @@ class CheckpointManager:
             return None
         count = self._checkpoint.save_counter.assign_add(1)
         number = int(count if checkpoint_number is None else checkpoint_number)
-        prefix = self._checkpoint.write(f"{self._checkpoint_prefix}-{number}", options)
-        self._last_checkpoint_step, self._latest_checkpoint = step, prefix
-        self._saved_at.pop(prefix, None)
-        self._saved_at[prefix] = time.time()
-        # The old ones stay listed until they are gone, so that after a kill the next manager deletes them.
-        self._record()
-        if self._max_to_keep is not None and (surplus := self.checkpoints[: -self._max_to_keep]):
-            for old in surplus:
-                self._retire(old)
-            self._record()
+        prefix = f"{self._checkpoint_prefix}-{number}"
+        with turns.writing(prefix) as is_ours:
+            prefix = self._checkpoint.write(prefix, options)
+            self._last_checkpoint_step, self._latest_checkpoint = step, prefix
+            self._saved_at.pop(prefix, None)
+            self._saved_at[prefix] = time.time()
+            # The old ones stay listed until they are gone, so after a kill the next manager deletes them.
+            self._record(is_ours)
+            if self._max_to_keep is not None and (surplus := self.checkpoints[: -self._max_to_keep]):
+                for old in surplus:
+                    self._retire(old, is_ours)
+                self._record(is_ours)
         return prefix
 
-    def _record(self) -> None:
-        times = list(self._saved_at.values())
-        checkpoint_state.record(self._folder, self.checkpoints, times, self._last_preserved)
+    def _record(self, is_ours: bool) -> None:
+        if is_ours:
+            times = list(self._saved_at.values())
+            checkpoint_state.record(self._folder, self.checkpoints, times, self._last_preserved)
 
-    def _retire(self, prefix: str) -> None:
+    def _retire(self, prefix: str, is_ours: bool) -> None:
         moment, hours = self._saved_at[prefix], self._keep_checkpoint_every_n_hours
         if hours and moment - hours * _HOUR >= self._last_preserved:
             self._last_preserved = moment
-        else:
+        elif is_ours:
             bundle_writer.remove(prefix)
         del self._saved_at[prefix]
 

@@ -32,14 +32,20 @@ ADVICE = {
     r"MaxShardSizePolicy|Shard(ByTaskPolicy|ableTensor|ingCallback)": (
         "headrace reads checkpoints with any number of data files, but writes one. Leave out the policy."
     ),
-    r"\w*Strategy": "Only the default strategy exists: tf.distribute.get_strategy(), which uses all cores.",
+    r"\w*Strategy|Server|coordinator|partitioners|rpc|Preemption\w+|TerminationConfig": (
+        "Parameter servers and remote calls are left out. Use tf.distribute.MultiWorkerMirroredStrategy "
+        "with `headrace launch`, and checkpoints to resume from."
+    ),
+    r"(GCE|Kubernetes|Slurm)ClusterResolver": (
+        "MPI finds the workers. Start them with mpiexec or srun, and pass no resolver."
+    ),
     r"LinearOperator\w+": "Build the matrix, and wrap it in tf.linalg.LinearOperatorFullMatrix.",
     r"(random_)?index_shuffle": "Gather from tf.random.experimental.stateless_shuffle of a tf.range.",
     r"(de|en)code_proto": "Use protobuf inside tf.py_function, or store tf.train.Examples.",
     r"contrib": "It ended with TensorFlow 1. Most of it moved to Keras or to the tf namespace.",
-    r"load_(op_)?library|get_(include|lib|compile_flags|link_flags)": (
-        "Ops compiled for TensorFlow cannot be loaded. Write the op with other ops, or call it through "
-        "tf.numpy_function."
+    r"get_(include|lib|compile_flags|link_flags)": (
+        "Ops compiled for TensorFlow cannot be loaded. Register the op with headrace.register_op, whose "
+        "kernel can be a plain C function."
     ),
     r"experimental_connect_to_\w+|create_local_cluster": (
         "Ops cannot run on remote workers or TPUs. Drop the call to run on this machine."

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from headrace.core import dtypes, errors, nest
-from headrace.core.context import context, init_scope
+from headrace.core.context import context, init_scope, override
 from headrace.core.shape import compatible, merge, refines
 from headrace.core.spec import TensorSpec
 from headrace.core.tensor import Tensor
@@ -100,7 +100,7 @@ class LoadedTrace(ConcreteFunction):
     def graph(self) -> tracing.FuncGraph:  # type: ignore[override]
         """The function's graph."""
         try:
-            with init_scope():
+            with init_scope(), override(place=None):
                 call = self.structured_input_signature
                 return tracing.trace(self._body, self._declared, call, self._key, [])[0]
         except Unrunnable as problem:
@@ -199,6 +199,7 @@ class LoadedFunction(Function):
     def _resolve(
         self, call: Arguments, key: keys.Key, tensors: list[Any]
     ) -> tuple[ConcreteFunction, list[Any]]:
+        key = tuple(token for token in key if token[0] != keys.PLACE)  # its traces serve all replicas
         cache, traces = self._cache, []
         unreadable = ""
         for trace in self.concrete_functions:

@@ -8,7 +8,7 @@ import inspect
 from typing import Any
 
 from headrace.core import dtypes, errors, nest
-from headrace.core.context import init_scope, override
+from headrace.core.context import context, init_scope, override
 from headrace.core.convert import from_array
 from headrace.core.resources import Asset
 from headrace.core.shape import TensorShape
@@ -179,7 +179,8 @@ class _Loader:
 
     def _variable(self, number: int, saved: Any) -> Variable:
         dtype, shape = attributes.read_dtype(saved.dtype), attributes.read_shape(saved.shape)
-        return ResourceVariable(
+        create = ResourceVariable if context.place is None else Variable  # which a strategy distributes
+        return create(
             from_array(self.stored.value(number, saved.name, dtype, shape), dtype),
             trainable=saved.trainable,
             name=f"{saved.name or 'Variable'}/",

@@ -6,6 +6,7 @@ import contextlib
 from typing import Any
 
 from headrace.core import dtypes
+from headrace.core.context import ALONE, override
 from headrace.core.resources import Asset, TrackableResource
 from headrace.core.tensor import EagerTensor, Tensor
 from headrace.core.trackable import AutoTrackable, Trackable
@@ -61,8 +62,17 @@ def traces_of(function: Function | ConcreteFunction) -> list[ConcreteFunction]:
     for concrete in function._list_all_concrete_functions():
         with contextlib.suppress(structures.NotEncodable):
             structures.encode(concrete.structured_input_signature)
-            traces.append(concrete)
-    return traces
+            traces.append(_undistributed(function, concrete))
+    return list(dict.fromkeys(traces))
+
+
+def _undistributed(function: Function, concrete: ConcreteFunction) -> ConcreteFunction:
+    """The trace, or one for the same arguments that knows of no replicas and no copies of variables."""
+    if not concrete._is_placed and not any(hasattr(v, "distribute_strategy") for v in concrete.variables):
+        return concrete
+    args, kwargs = concrete.structured_input_signature
+    with override(place=ALONE):
+        return function.get_concrete_function(*args, **kwargs)
 
 
 class SavedObjects(ObjectGraph):

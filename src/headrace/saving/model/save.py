@@ -19,13 +19,14 @@ from headrace.core.variable import Variable
 from headrace.function.concrete import ConcreteFunction
 from headrace.function.parameters import REQUIRED, Parameters
 from headrace.function.polymorphic import Function
+from headrace.saving import turns
 from headrace.saving.graphs import attributes, exporting
 from headrace.saving.model import folder, state, structures
 from headrace.saving.model.main_graph import MainGraph
 from headrace.saving.model.objects import SavedObjects, traces_of
 from headrace.saving.model.options import SaveOptions
 from headrace.saving.model.signatures import SignatureMap
-from headrace.wire import files, graph_protos
+from headrace.wire import bundle_writer, files, graph_protos
 
 _IDENTIFIERS = {
     SignatureMap: "signature_map",
@@ -47,12 +48,19 @@ def save(obj: Any, export_dir: Any, signatures: Any = None, options: SaveOptions
         raise AssertionError("tf.saved_model.save cannot run inside a tf.function. Call it eagerly.")
     if not isinstance(obj, Trackable):
         raise ValueError(f"tf.saved_model.save takes a trackable object, such as a tf.Module, not {obj!r}.")
-    with override(recorders=()):
+    with override(recorders=(), place=None):
         graph = SavedObjects(obj, signatures)
         assets = _asset_names(graph)
         model = _describe(graph, assets, options or SaveOptions())
+    with turns.writing(files.as_path(export_dir)) as is_ours:
+        tensors = state.tensors(graph)  # on all workers, as some values are sums over them
+        if is_ours:
+            _write(export_dir, model, tensors, graph, assets)
+
+
+def _write(export_dir: Any, model: bytes, tensors: Any, graph: SavedObjects, assets: dict[int, str]) -> None:
     with folder.staging(export_dir, model) as staged:
-        state.write(graph, folder.variables_prefix(staged))
+        bundle_writer.write(folder.variables_prefix(staged), tensors)
         for name, number in {name: number for number, name in assets.items()}.items():
             target = files.join(staged, folder.ASSETS, name)
             with files.open_read(_path_of(graph.objects[number])) as source, files.publishing(target) as copy:

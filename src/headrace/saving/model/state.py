@@ -15,7 +15,6 @@ from headrace.ops import creation
 from headrace.saving.checkpoint_graph import GRAPH_KEY, VARIABLE_VALUE, ObjectGraph
 from headrace.saving.checkpoint_restore import read_graph
 from headrace.saving.model.options import LoadOptions
-from headrace.wire import bundle_writer
 from headrace.wire.bundle import Reader
 from headrace.wire.bundle_protos import TrackableObjectGraph
 
@@ -30,8 +29,8 @@ def variable_keys(graph: ObjectGraph) -> dict[int, str]:
     }
 
 
-def write(graph: ObjectGraph, prefix: str) -> None:
-    """Write the variables as of one moment. Tables are filled by their saved functions."""
+def tensors(graph: ObjectGraph) -> dict[str, Any]:
+    """What the checkpoint holds: variables as of one moment. Tables are filled by their saved functions."""
     message, keys = TrackableObjectGraph(), variable_keys(graph)
     for number in range(len(graph.objects)):
         message.nodes.add(**graph.links(number))
@@ -39,9 +38,9 @@ def write(graph: ObjectGraph, prefix: str) -> None:
         name = graph.objects[number].name.removesuffix(":0")
         message.nodes[number].attributes.add(name=VARIABLE_VALUE, full_name=name, checkpoint_key=key)
     with storage.lock:
-        tensors = {key: graph.objects[number]._snapshot() for number, key in keys.items()}
-    tensors[GRAPH_KEY] = convert_to_tensor(message.SerializeToString(), dtypes.string)
-    bundle_writer.write(prefix, tensors)
+        values = {key: graph.objects[number]._snapshot() for number, key in keys.items()}
+    values[GRAPH_KEY] = convert_to_tensor(message.SerializeToString(), dtypes.string)
+    return values
 
 
 class Stored:

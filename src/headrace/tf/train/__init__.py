@@ -1,5 +1,6 @@
 """tf.train: checkpoints, and the messages in record files."""
 
+from headrace.distribute.cluster import ClusterSpec
 from headrace.saving.checkpoint import Checkpoint, CheckpointOptions
 from headrace.saving.checkpoint_manager import CheckpointManager
 from headrace.saving.checkpoint_reader import list_variables, load_checkpoint, load_variable
