@@ -53,7 +53,7 @@ def run_tool(*command, **options):
     return done.stdout
 
 
-def link(folder, triple, source, *options):
+def link(folder, triple, source, *options, cpu=None):
     """The command that runs `source`, linked with every object in the folder."""
     machine = triple.split("-")[0]
     prefix, emulator = TOOLCHAINS[machine]
@@ -63,7 +63,7 @@ def link(folder, triple, source, *options):
     run_tool(f"{prefix}-gcc", *flags, *files, "-lm", "-o", folder / "main")
     if targets.host_triple().startswith(machine):
         return [folder / "main"]
-    return [emulator, "-L", f"/usr/{prefix}", "-cpu", EMULATED.get(machine, "max"), folder / "main"]
+    return [emulator, "-L", f"/usr/{prefix}", "-cpu", cpu or EMULATED.get(machine, "max"), folder / "main"]
 
 
 def build_function(function, arrays, triple, cpu=None, name="model"):

@@ -83,9 +83,11 @@ def build_both(folder, output, *options):
     assert build(folder / "lstm", "--shape", "words=2,11", "-o", output, *options) == 0
 
 
-def check_answers(models, output, triple):
+def check_answers(models, output, triple, cpu=None):
     _, inputs, wanted = models
-    found = run_tool(*link(output, triple, BOTH_MODELS), input=b"".join(array.tobytes() for array in inputs))
+    found = run_tool(
+        *link(output, triple, BOTH_MODELS, cpu=cpu), input=b"".join(array.tobytes() for array in inputs)
+    )
     np.testing.assert_allclose(np.frombuffer(found, np.float32), wanted, 1e-4, 1e-6, strict=True)
 
 
@@ -107,9 +109,18 @@ def test_two_models_in_one_program(triple, models, tmp_path):
     check_answers(models, tmp_path, triple)
 
 
-def test_for_this_very_processor(models, tmp_path):
-    build_both(models[0], tmp_path, "--cpu", "native")
-    check_answers(models, tmp_path, HOST)
+@pytest.mark.parametrize(("triple", "cpu"), [(HOST, "native"), ("armv7-linux-gnueabihf", "cortex-a7")])
+def test_for_a_chosen_processor(triple, cpu, models, tmp_path):
+    build_both(models[0], tmp_path, "--target", triple, "--cpu", cpu)
+    check_answers(models, tmp_path, triple, cpu)
+
+
+def test_llvm_knows_every_processor(tmp_path, capfd):
+    model = save(tmp_path / "model", lambda x: x * x + 1, tf.TensorSpec([9]))
+    for triple, cpus in targets.PROCESSORS.items():
+        for cpu in cpus:
+            assert build(model, "--target", triple, "--cpu", cpu, "-o", tmp_path) == 0
+    assert capfd.readouterr().err == ""
 
 
 @pytest.mark.parametrize(

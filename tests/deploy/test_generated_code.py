@@ -101,6 +101,16 @@ def test_outputs_that_no_kernel_computes(triple, tmp_path):
         np.testing.assert_array_equal(found, wanted, strict=True)
 
 
+@on_each_family
+def test_panels_are_packed_in_the_workspace_and_not_on_the_stack(triple, tmp_path):
+    numbers = np.random.default_rng(0)
+    x, y = (numbers.integers(-3, 4, shape).astype(np.float32) for shape in [(70, 1500), (1500, 75)])
+    built = build_function(lambda x, y: [x @ y], [x, y], triple)
+    assert built.interface.stack_bytes < 32 << 10 < built.interface.workspace_bytes
+    ((_, (found,)),) = run_built(tmp_path, triple, built, [[x, y]])
+    np.testing.assert_array_equal(found, x @ y)
+
+
 @pytest.mark.parametrize(
     ("triple", "magic"),
     [("aarch64-unknown-linux-gnu", b"\x7fELF"), ("arm64-apple-darwin23", b"\xcf\xfa\xed\xfe")],

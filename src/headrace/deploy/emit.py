@@ -23,15 +23,20 @@ from headrace.deploy.interface import CannotBuild, Interface, Port
 
 _MOST_WEIGHT_BYTES = 2000 << 20  # code reaches them by 32-bit distances
 _MOST_IN_32_BITS = 2000 << 20  # bytes of memory, or turns of a loop
+_MOST_ON_STACK = 4 << 10  # bytes in one piece of scratch memory; larger ones lie in the workspace
 _SPILL_BYTES = 16 << 10  # of stack, allowed for what LLVM adds to a kernel's own scratch memory
 
 
 class _Module(Code):
-    """Code with many kernels, and with data."""
+    """Code with many kernels, and with data.
+
+    The word before a kernel's table of addresses points to `spare_bytes` of workspace, for large scratch.
+    """
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)
-        self.data_bytes = self.most_scratch_bytes = self._scratch_bytes = 0
+        self.data_bytes = self.stack_bytes = self.spare_bytes = 0
+        self._stacked = self._spared = 0  # bytes, in the function being written
         self._kernels: dict[Kernel, str] = {}
         self._new_name: str | None = None
 
@@ -43,15 +48,21 @@ class _Module(Code):
             self._new_name = None
         return f"@{self._kernels[kernel]}"
 
-    def function(
-        self, name: str, result: Type | None, *parameters: Type
-    ) -> contextlib.AbstractContextManager[list[Val]]:
-        self._scratch_bytes = 0
-        return super().function(self._new_name or name, result, *parameters)
+    @contextlib.contextmanager
+    def function(self, name: str, result: Type | None, *parameters: Type) -> Iterator[list[Val]]:
+        self._stacked = self._spared = 0
+        with super().function(self._new_name or name, result, *parameters) as values:
+            self._table = values[0]
+            yield values
 
     def scratch(self, type: Type, count: int) -> Val:
-        self._scratch_bytes += count * type.lanes * type.bits // 8
-        self.most_scratch_bytes = max(self.most_scratch_bytes, self._scratch_bytes)
+        size = _rounded_up(count * type.lanes * type.bits // 8, ALIGNMENT)
+        if size > _MOST_ON_STACK and self._new_name:
+            self._spared += size
+            self.spare_bytes = max(self.spare_bytes, self._spared)
+            return self._table.offset(POINTER, -1).load(POINTER).offset(BYTE, self._spared - size)
+        self._stacked += size
+        self.stack_bytes = max(self.stack_bytes, self._stacked)
         return super().scratch(type, count)
 
     def data(self, array: Array) -> Val:
@@ -86,8 +97,8 @@ def emit_model(
         outputs,
         model.checks,
         model.state_bytes,
-        workspace_bytes=plan.arena_bytes + ALIGNMENT,
-        stack_bytes=_rounded_up(code.most_scratch_bytes + _SPILL_BYTES, 1024),
+        workspace_bytes=plan.arena_bytes + code.spare_bytes + ALIGNMENT,
+        stack_bytes=_rounded_up(code.stack_bytes + _SPILL_BYTES, 1024),
         weight_bytes=code.data_bytes,
     )
     return jit.object_code(code, exported), interface
@@ -142,7 +153,9 @@ class _Model:
             self._arena = parameters[-1].offset(BYTE, -misplacement & (ALIGNMENT - 1))
             # Kernels look their buffers up through a table of picks. Here it says to take them in order.
             most = max((len(step.arguments) for step in self._calls), default=1)
-            self._addresses = code.scratch(POINTER, most)
+            table = code.scratch(POINTER, 1 + most)
+            table.store(self._arena.offset(BYTE, plan.arena_bytes))
+            self._addresses = table.offset(POINTER, 1)
             self._picks = code.data(np.array([(number, 0) for number in range(most)], np.int64))
             self._status, self._exit = Slot(code.constant(I32, 0)), code.label()
             with denormals_flushed(code):

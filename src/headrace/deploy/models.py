@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -84,7 +83,7 @@ def trace(model: Model, shapes: Mapping[str, tuple[int, ...]], batch: int | None
     if batch is not None and not any(_has_open_batch(model.inputs[name]) for name in specs.keys() - shapes):
         raise CannotBuild("No input is left with an unknown first size, so --batch has nothing to set.")
     for name, spec in specs.items():
-        if math.prod(spec.shape) >= _MOST_ELEMENTS:
+        if (spec.shape.num_elements() or 0) >= _MOST_ELEMENTS:
             raise CannotBuild(f"The input {name!r} is too large, with the shape {list(spec.shape)}.")
     try:
         function = signatures.concrete_function("model", model.call, specs)
