@@ -6,10 +6,11 @@ Programs say `import tensorflow as tf`. This namespace holds what TensorFlow has
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from headrace.extend import register_device, register_op
     from headrace.function.explain import explain
     from headrace.saving.sandbox import allow_paths
 
-__all__ = ["allow_paths", "explain"]
+__all__ = ["allow_paths", "explain", "register_device", "register_op"]
 __version__ = "0.1.0"
 
 
@@ -23,4 +24,8 @@ def __getattr__(name: str) -> Any:
         from headrace.saving.sandbox import allow_paths
 
         return allow_paths
+    if name in ("register_device", "register_op"):
+        from headrace import extend
+
+        return getattr(extend, name)
     raise AttributeError(f"module 'headrace' has no attribute {name!r}")

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import importlib
 from typing import TYPE_CHECKING, Any
 
-from headrace.core import errors
-from headrace.core.context import CPU, context
+from headrace.core import errors, plugins
+from headrace.core.context import CPU, context, settings
 
 if TYPE_CHECKING:
     from headrace.core.placement import Device
@@ -45,6 +46,8 @@ class DeviceSpec:
                     pass
                 case [kind, *rest] if kind.upper() in _SHORT_FORMS and len(rest) <= 1:
                     kind, index = kind.upper(), rest[0] if rest else "*"
+                case [kind, *rest] if len(rest) <= 1 and _find(f"/device:{kind}:*"):  # a custom device's
+                    index = rest[0] if rest else "*"
                 case _:
                     raise ValueError(f"Unknown attribute {part!r} in the device name {spec!r}. Try '/CPU:0'.")
             if "device_type" in fields:
@@ -86,15 +89,21 @@ class _Devices:
         self.log = False
 
     def specs(self) -> list[DeviceSpec]:
+        plugins.load()
         cpus = [HOST.replace(device_index=index) for index in range(self.cpus)]
         return cpus + [DeviceSpec.from_string(name) for name in self.custom]
 
     def changed(self) -> None:
-        from headrace.core import placement
-
         _find.cache_clear()
-        _merge.cache_clear()
-        placement.switch()
+        if self.log:
+            self.begin_placing()
+        elif self.cpus == 1 and not self.custom:
+            settings.placement = None
+
+    def begin_placing(self) -> None:
+        """Ops skip placement until a device other than CPU:0 is first used."""
+        if settings.placement is None:
+            settings.placement = importlib.import_module("headrace.core.placement")
 
 
 devices = _Devices()
@@ -135,12 +144,20 @@ def _find(request: str) -> str | None:
 
 def resolve(request: str) -> str:
     """The full name of the first device that fits a name. Without one, soft placement gives the CPU."""
+    return _find(request) or (CPU if devices.soft else existing(request))
+
+
+def existing(request: str) -> str:
+    """The full name of the first device that fits a name. Raises InvalidArgumentError if none does."""
     found = _find(request)
-    if found is None and not devices.soft:
+    if found is None:
         names = ", ".join(each.to_string() for each in devices.specs())
-        message = f"There is no device {request}, and soft placement is off. The devices are {names}."
+        message = (
+            f"There is no device {request}. The devices are {names}. For more CPUs, call "
+            "tf.config.set_logical_device_configuration."
+        )
         raise errors.InvalidArgumentError(None, None, message)
-    return found or CPU
+    return found
 
 
 class _DeviceScope:
@@ -150,7 +167,10 @@ class _DeviceScope:
 
     def __enter__(self) -> None:
         name = "" if self._request is None else _merge(context.device, self._request)
-        if self._request and resolve(name) in devices.custom and context.graph is not None:
+        found = resolve(name) if self._request else CPU
+        if found != CPU:
+            devices.begin_placing()
+        if found in devices.custom and context.graph is not None:
             raise NotImplementedError(
                 f"A function runs on one device, so {name} cannot be chosen inside it. Put tf.device around "
                 "the call."

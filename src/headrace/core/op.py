@@ -35,6 +35,7 @@ from headrace.core.tensor import EagerTensor, SymbolicTensor, Tensor
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
 OPS: dict[str, Op] = {}
+CUSTOM = "Custom>"  # starts the name of a user's op, so that it can never meet one of TensorFlow's
 REQUIRED: Any = object()  # stands for the default of an attribute that has none
 
 # NumPy keeps its error state in a context variable, so a copy of this context silences
@@ -103,6 +104,7 @@ class Op:
         self.effect, self.differentiable, self.weight = effect, differentiable, weight
         self.kernel_validates, self.rearranges, self.on_tensors = kernel_validates, rearranges, on_tensors
         self.is_elementwise = False  # set by the families whose ops broadcast and map their inputs
+        self.is_host_only = False  # if so, it runs on the CPU whichever device is asked for
         self.shape_rule: Callable[..., Any] | None = None
         self.kernel_rule: Callable[..., Any] | None = None
         self.composite_rule: Callable[..., Any] | None = None

@@ -1,6 +1,6 @@
 """Which device runs an eager op, and the tensors that live on devices other than the CPU.
 
-None of this is reached until a program splits the CPU, registers a device or asks for a log.
+None of this is reached until a program uses a device other than CPU:0, or asks for a log.
 """
 
 from __future__ import annotations
@@ -8,20 +8,21 @@ from __future__ import annotations
 import contextlib
 import functools
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 
 from headrace.core import dtypes, errors
-from headrace.core.context import CPU, context, override, settings
+from headrace.core.context import CPU, context, override
 from headrace.core.device import devices, resolve
 from headrace.core.dtypes import DType
 from headrace.core.errors import Invalid, NotKnown
 from headrace.core.graph import SMALL, Const, Graph
-from headrace.core.op import Op, out_of_scope
+from headrace.core.op import OPS, Call, Op, out_of_scope
 from headrace.core.signature import WrongType
 from headrace.core.tensor import Array, EagerTensor, Handle, SymbolicTensor, Tensor
+from headrace.core.variable import new_handle
 
 
 class Device(Protocol):
@@ -74,6 +75,18 @@ class DeviceTensor(EagerTensor):
     def _twin(self) -> EagerTensor:
         return DeviceTensor(self.payload, self.dtype, self.device)
 
+    def _sender(self) -> Any:
+        """For DLPack: the payload if it is another library's array of our dtype, else a copy on the host."""
+        payload = self.payload
+        is_array = hasattr(payload, "__dlpack__") and not isinstance(payload, np.ndarray)
+        return payload if is_array and payload.dtype == self.dtype.numpy else on_cpu(self)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._sender().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._sender().__dlpack_device__()
+
     def __len__(self) -> int:
         return self._shape[0] if self._shape and self._shape[0] is not None else super().__len__()
 
@@ -114,23 +127,24 @@ def _requested() -> str:
 def place_constant(tensor: EagerTensor) -> Tensor:
     """A new constant, on the device that is asked for."""
     name = _requested()
-    return tensor if name in devices.custom and not _is_numeric(tensor) else moved(tensor, name)
+    device = devices.custom.get(name)
+    is_kept = device is None or _is_numeric(tensor) or getattr(device, "takes_host_tensors", False)
+    return moved(tensor, name) if is_kept else tensor
 
 
-def place_variable(value: Tensor, handle_data: Handle, on_host: Callable[[Array], Tensor]) -> Tensor:
-    """The handle of a new variable. `on_host` makes one for the CPU."""
+def place_variable(value: Tensor, handle_data: Handle) -> Tensor:
+    """The handle of a new variable."""
     name = value.device if isinstance(value, DeviceTensor) and not context.device else _requested()
     device = devices.custom.get(name)
-    if device is None:
-        return moved(on_host(value._storage), name)
-    if hasattr(device, "new_variable"):
+    if device is not None and hasattr(device, "new_variable"):
         payload = moved(value, name).payload
         with override(placed=True):
             return DeviceTensor(device.new_variable(payload, handle_data), dtypes.resource, name)
-    if not devices.soft:
+    if device is not None and not devices.soft:
         problem = f"{name} keeps no variables, and soft placement is off. Make this one on the CPU."
         raise errors.InvalidArgumentError(None, None, problem)
-    return on_host(value._storage)
+    handle = new_handle(value._storage, handle_data.dtype, handle_data.shape, handle_data.owner)
+    return moved(handle, name) if device is None else handle
 
 
 def run(op: Op, inputs: Sequence[Any], attrs: dict[str, Any], on_host: Any = None) -> list[Any] | None:
@@ -148,19 +162,39 @@ def run(op: Op, inputs: Sequence[Any], attrs: dict[str, Any], on_host: Any = Non
         outputs = None if is_heard_inside else _execute(name, op, inputs, attrs)
         if outputs is not None:
             return outputs
+        if op.name == "Identity" and _is_numeric(inputs[0]):
+            return [moved(inputs[0], name)._twin()]
         if is_heard_inside or op.kernel_rule is None or graphs_in(attrs):
             return _run_parts(name, op, inputs, attrs)
         if not devices.soft and not any(map(_is_host_handle, inputs)):
             problem = f"{name} does not run this op, and soft placement is off. Put it in tf.device('CPU')."
             raise op.failure(errors.InvalidArgumentError, problem, inputs)
         name = CPU
-    elif is_heard_inside:
+    elif is_heard_inside or (name == CPU and not devices.log and DeviceTensor not in map(type, inputs)):
         return None
     _log(op, attrs, name)
     with override(placed=True):
         inputs = [on_cpu(tensor) if isinstance(tensor, DeviceTensor) else tensor for tensor in inputs]
         outputs = op.run(inputs, attrs) if on_host is None else on_host(inputs)
     return outputs if name == CPU else [_tagged(tensor, name) for tensor in outputs]
+
+
+@contextlib.contextmanager
+def beside(call: Call, cotangents: Sequence[Any]) -> Iterator[Sequence[Any]]:
+    """A block in which the gradient of an eager call runs where the call did. Gives the cotangents there."""
+    name = call.outputs[0].device
+    is_custom = name in devices.custom or _requested() in devices.custom
+    if context.graph is not None or not (is_custom or DeviceTensor in map(type, cotangents)):
+        yield cotangents
+        return
+    brought = [
+        moved(each, name) if isinstance(each, Tensor) and _is_numeric(each) else each for each in cotangents
+    ]
+    for old, new in zip(cotangents, brought):
+        for recorder in context.recorders if old is not new else ():
+            recorder.record(OPS["Identity"], [old], [new], {})
+    with override(device=name):
+        yield brought
 
 
 def graphs_in(attrs: dict[str, Any]) -> list[Graph]:
@@ -191,6 +225,8 @@ def _device_for(op: Op, inputs: Sequence[Tensor]) -> str:
             held.add(tensor.device)
         elif isinstance(tensor, SymbolicTensor):
             raise out_of_scope(tensor)
+    if op.is_host_only:
+        return CPU
     if len(held) > 1 and not context.device:
         problem = f"its inputs are on {' and '.join(sorted(held))}. Choose a device with tf.device."
         raise op.failure(errors.InvalidArgumentError, problem, inputs)
@@ -243,9 +279,3 @@ def _log(op: Op, attrs: dict[str, Any], name: str) -> None:
     if devices.log:
         what = f"function {attrs['f'].name}" if op.name == "PartitionedCall" else f"op {op.name}"
         sys.stderr.write(f"Executing {what} in device {name}\n")
-
-
-def switch() -> None:
-    """Have ops placed from now on if that can make a difference, and else not."""
-    is_needed = devices.cpus > 1 or devices.custom or devices.log
-    settings.placement = sys.modules[__name__] if is_needed else None

@@ -34,6 +34,22 @@ def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     return np.ndarray(shape, dtype, raw, -np.frombuffer(raw, np.uint8).ctypes.data % ALIGNMENT)
 
 
+class Borrowed:
+    """The base of an array whose memory another library can reach."""
+
+    def __init__(self, array: Array, is_writable: bool) -> None:
+        self.array = array
+        self.__array_interface__ = array.__array_interface__ | {"data": (array.ctypes.data, not is_writable)}
+
+
+def _own(array: Array) -> Array:
+    """A variable outlives the promise that a borrowed array will not change, so it takes a copy."""
+    base = array.base
+    while base is not None and type(base) is not Borrowed:
+        base = getattr(base, "base", None)
+    return array if base is None else array.copy()
+
+
 class Cell:
     """The object inside a variable's handle.
 
@@ -44,7 +60,7 @@ class Cell:
     __slots__ = ("__weakref__", "array", "handle_data", "owned", "version")
 
     def __init__(self, array: Array, handle_data: Handle) -> None:
-        self.array, self.handle_data, self.owned = array, handle_data, False
+        self.array, self.handle_data, self.owned = _own(array), handle_data, False
         self.version = next(versions)
 
     def read(self) -> Array:
@@ -53,7 +69,7 @@ class Cell:
 
     def replace(self, array: Array) -> None:
         with lock:
-            self.array, self.owned, self.version = array, False, next(versions)
+            self.array, self.owned, self.version = _own(array), False, next(versions)
 
     def writable(self) -> Array:
         """The array, safe to overwrite for as long as the caller holds `lock`."""

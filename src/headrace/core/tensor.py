@@ -128,6 +128,16 @@ class EagerTensor(Tensor):
         view.flags.writeable = False
         return view
 
+    def __dlpack__(
+        self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+    ) -> Any:
+        from headrace.core.dlpack import capsule_of
+
+        return capsule_of(self, max_version, copy, stream=stream, dl_device=dl_device)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return 1, 0  # the CPU's memory
+
     def __bool__(self) -> bool:
         if self._storage.size > 1:
             raise ValueError(

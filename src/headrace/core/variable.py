@@ -166,11 +166,10 @@ class Variable(Operators, TensorLike, Trackable, metaclass=_ThroughCreators):
         self._shared_name = name.rstrip("/") if name.endswith("/") else context.name_scope + name
         self._unique_id = f"{self._shared_name}_{next(_serial_numbers)}"
         held = Handle(self._shape, self._dtype, weakref.ref(self))
-        on_host = functools.partial(new_handle, **held._asdict())
-        placement = settings.placement
-        self._handle = (
-            placement.place_variable(value, held, on_host) if placement else on_host(value._storage)
-        )
+        if settings.placement:
+            self._handle = settings.placement.place_variable(value, held)
+        else:
+            self._handle = new_handle(value._storage, held.dtype, held.shape, held.owner)
 
     @property
     def name(self) -> str:

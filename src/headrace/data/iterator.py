@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from headrace.core import dtypes, errors, nest
-from headrace.core.context import context, override
+from headrace.core.context import context, override, settings
 from headrace.core.spec import CompositeTensor, TensorSpec, TypeSpec
 from headrace.core.tensor import Array, EagerTensor, Tensor, boxed
 from headrace.core.trackable import Trackable
@@ -71,6 +71,9 @@ class Position:
             self.stream = singly(itertools.chain(rest, self.stream))
 
     def _advance(self) -> Piece | None:
+        if settings.placement and not context.placed:  # a pipeline runs on the host, in any device's scope
+            with override(placed=True):
+                return self._advance()
         try:
             if not context.recorders:
                 return next(self.stream, None)

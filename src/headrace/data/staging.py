@@ -36,6 +36,7 @@ def _host_op(name: str, effect: Effect) -> Op:
         kernel_validates=True,
         on_tensors=True,
     )
+    op.is_host_only = True
     op.shape(_shapes)
     op.kernel(_kernel)
     return op

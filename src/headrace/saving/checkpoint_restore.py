@@ -12,6 +12,7 @@ import numpy as np
 
 from headrace.core import errors, storage
 from headrace.core.context import init_scope, override
+from headrace.core.device import devices
 from headrace.core.shape import compatible
 from headrace.core.trackable import ANY_CHILD, identity, slot_key
 from headrace.core.variable import Variable
@@ -102,7 +103,12 @@ def load(reader: Reader, matches: list[Match]) -> None:
     with init_scope(), override(recorders=()):
         for target, keys in matches:
             variable = as_variable(target)
-            if is_verified and variable is not None and reader.size(keys[VARIABLE_VALUE]) > _SPARE_MEMORY:
+            if (
+                is_verified
+                and variable is not None
+                and variable.device not in devices.custom
+                and reader.size(keys[VARIABLE_VALUE]) > _SPARE_MEMORY
+            ):
                 _overwrite(reader, keys[VARIABLE_VALUE], variable)
             else:
                 fetch = ready.__getitem__ if is_small else reader.tensor

@@ -24,6 +24,7 @@ _LAZY_NAMES = {
     "headrace.tf._top.rare": ("approx_top_k", "edit_distance", "guarantee_const", "unravel_index"),
     "headrace.tf._top.composites": ("RaggedTensor", "RaggedTensorSpec", "SparseTensor", "SparseTensorSpec"),
     "headrace.tf._top.graphs": ("Graph", "import_graph_def"),
+    "headrace.extend.libraries": ("load_library", "load_op_library"),
     "headrace.data.optional": ("OptionalSpec",),
 }
 

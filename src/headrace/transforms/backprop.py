@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from headrace.core import dtypes
-from headrace.core.context import context, override
+from headrace.core.context import context, override, settings
 from headrace.core.convert import convert_to_tensor
 from headrace.core.errors import NotKnown
 from headrace.core.graph import Graph, Node
@@ -280,6 +280,13 @@ def value_of(tensor: Tensor) -> Tensor:
 
 def pull_back(call: Call, cotangents: Sequence[Cotangent]) -> Sequence[Cotangent]:
     """The cotangents of one call's inputs, from those of its outputs, of which some may be None."""
+    if not settings.placement:
+        return _pull_back(call, cotangents)
+    with settings.placement.beside(call, cotangents) as placed:
+        return _pull_back(call, placed)
+
+
+def _pull_back(call: Call, cotangents: Sequence[Cotangent]) -> Sequence[Cotangent]:
     try:
         if call.op.gradient_rule is not None:
             return _by_rule(call, call.op.gradient_rule, cotangents)

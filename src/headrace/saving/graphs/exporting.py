@@ -17,7 +17,7 @@ from headrace.core import dtypes
 from headrace.core.context import override
 from headrace.core.errors import NotKnown
 from headrace.core.graph import Const, Graph, Node, Placeholder
-from headrace.core.op import Effect
+from headrace.core.op import CUSTOM, Effect
 from headrace.core.tensor import Array, EagerTensor, Tensor
 from headrace.ops import control_flow
 from headrace.saving.graphs import attributes, custom_gradients
@@ -139,7 +139,7 @@ class NodeWriter:
                 self.out[-1].name, self.out[-1].input[:] = name, self._inputs(node)
             elif node.type == "_CustomGradient":
                 self._custom_gradient(node, name)
-            elif node.type.startswith("_"):
+            elif node.type.startswith("_") or (node.type.startswith(CUSTOM) and node.op.composite_rule):
                 self._expand(node, name)
             elif node.op is control_flow.While:
                 self._loop(node, name)

@@ -15,7 +15,7 @@ from headrace.core.context import context, override
 from headrace.core.dtypes import DType
 from headrace.core.errors import NotKnown
 from headrace.core.graph import Graph, shape_or_handle
-from headrace.core.op import OPS, REQUIRED, Effect, Op
+from headrace.core.op import CUSTOM, OPS, REQUIRED, Effect, Op
 from headrace.core.shape import Shape, generalize
 from headrace.core.source import current_source
 from headrace.core.tensor import Handle, Tensor
@@ -221,7 +221,8 @@ class Library:
         op = find_op(node.op)
         if op is None or op.name == "Placeholder":
             raise Unrunnable(
-                f"The node {node.name!r} needs the op {node.op}, which headrace does not have.",
+                f"The node {node.name!r} needs the op {node.op.removeprefix(CUSTOM)}, which headrace does "
+                "not have. If it is a custom op, install its plug-in or call headrace.register_op first.",
                 errors.UnimplementedError,
             )
         return op

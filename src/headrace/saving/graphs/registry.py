@@ -8,7 +8,8 @@ import pkgutil
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from headrace.core.op import OPS, Op
+from headrace.core import plugins
+from headrace.core.op import CUSTOM, OPS, Op
 from headrace.core.tensor import Tensor
 
 ALIASES = {
@@ -50,9 +51,12 @@ def find_op(name: str) -> Op | None:
     name = ALIASES.get(name, name)
     if name.startswith("_"):  # ours trust their attributes, and no file of TensorFlow's has them
         return None
-    if name not in OPS:
+    if name not in OPS and not name.startswith(CUSTOM):
         _search(name)
-    return OPS.get(name)
+    if name not in OPS:
+        plugins.load()
+    # An op that was a C++ library's in TensorFlow may have been registered here under its name.
+    return OPS.get(name) or OPS.get(CUSTOM + name)
 
 
 def output_sizes(op: Op, inputs: Sequence[Tensor], attrs: dict[str, Any], count: int) -> list[int]:
