@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from headrace.distribute import launching
+
 PROGRAM = """
 import os, sys, threading
 import tensorflow as tf
@@ -86,3 +88,26 @@ def test_what_cannot_work_is_refused_before_the_program_runs(arguments, message,
     assert (done.returncode, done.stdout) == (2, "")
     assert message in done.stderr
     assert not (tmp_path / "profile").exists()
+
+
+WORKER = """
+import tensorflow as tf
+
+strategy = tf.distribute.MultiWorkerMirroredStrategy()
+
+def total(x):
+    return tf.distribute.get_replica_context().all_reduce("sum", tf.tanh(x * 2 + 1))
+
+with tf.profiler.experimental.Profile("logs"):
+    tf.function(lambda x: strategy.run(total, [x]))(tf.ones([8]))
+"""
+
+
+@pytest.mark.skipif(launching.find_mpiexec() is None, reason="needs the extra `mpi`")
+def test_each_worker_writes_a_profile_with_its_collectives(tmp_path, written):
+    (tmp_path / "worker.py").write_text(WORKER)
+    command = [sys.executable, "-m", "headrace", "launch", "-n", "2", "worker.py"]
+    subprocess.run(command, cwd=tmp_path, check=True, timeout=120)
+    profiles = [written(folder) for folder in tmp_path.glob("logs/plugins/profile/*")]
+    sums = [[site["line"] for site in each.sites("collective", "AllReduce")] for each in profiles]
+    assert sums == [[7], [7]]

@@ -120,7 +120,7 @@ def test_tensorboard_follows_a_run_that_goes_on(address, logs):
 def test_tensorboard_draws_the_graph(address, browser):
     page = browser.new_page()
     page.route(lambda url: not url.startswith(address), lambda route: route.abort())
-    page.goto(f"{address}/#graphs&run=own")
+    page.goto(f"{address}/#graphs")  # which opens the first run
     page.locator("#scene g.node[data-name=Tanh]").wait_for(state="attached", timeout=60_000)
     page.close()
 

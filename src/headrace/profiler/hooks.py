@@ -80,20 +80,20 @@ def _walk(
     frame = space.frames[runner]
     # `headrace.explain` brings a ledger of its own.
     plan = None if frame[Frame.LEDGER] else recording.plan(runner, recording.lane().open, arguments)
-    with Span(recording, "kernel") as span:
-        if plan is None:
+    span = Span(recording, "kernel")
+    if plan is None:
+        with span:
             return walk(runner, space, arguments, *rest)
-        plan.calls += 1
-        frame[Frame.LEDGER], times = plan.ledger.address, plan.ledger.nanoseconds
-        before = int(times[plan.collectives].sum()) if plan.collectives else 0
-        try:
+    plan.calls += 1
+    frame[Frame.LEDGER], before = plan.ledger.address, plan.time_in_collectives()
+    try:
+        with span:
             return walk(runner, space, arguments, *rest)
-        finally:
-            frame[Frame.LEDGER] = 0
-            if plan.collectives:
-                waited = int(times[plan.collectives].sum()) - before
-                span.inside += waited
-                span.lane.spent[span.phase or "collective"] += waited
+    finally:
+        frame[Frame.LEDGER] = 0
+        if not span.phase and (waited := plan.time_in_collectives() - before):
+            span.lane.spent["kernel"] -= waited
+            span.lane.spent["collective"] += waited
 
 
 def _serve(

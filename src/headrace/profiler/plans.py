@@ -50,6 +50,9 @@ class PlanRecord:
         self.steps: dict[int, dict[str, Any]] = {}  # by position
         self._undescribed: tuple[Graph | None, Runner] | None = graph, runner
 
+    def time_in_collectives(self) -> int:
+        return int(self.ledger.nanoseconds[self.collectives].sum()) if self.collectives else 0
+
     def describe(self, callers: Mapping[Node, Place]) -> None:
         """Fill `steps`, and let go of the plan."""
         pending, self._undescribed = self._undescribed, None

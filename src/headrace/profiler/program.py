@@ -15,6 +15,15 @@ from headrace.profiler.places import owner_of
 from headrace.profiler.recording import Recording
 
 
+def _exit_cleanly(number: int, _: object) -> None:
+    sys.exit(128 + number)
+
+
+def _terminate_as_usual() -> None:
+    if signal.getsignal(signal.SIGTERM) is _exit_cleanly:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
 def run_profiled(
     command: Sequence[str],
     is_module: bool,
@@ -29,9 +38,15 @@ def run_profiled(
     _alias.install()
     sys.argv[:] = command
     sys.path[0] = os.getcwd() if is_module else os.path.dirname(os.path.realpath(command[0]))
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    signal.signal(signal.SIGTERM, _exit_cleanly)
+    os.register_at_fork(after_in_child=_terminate_as_usual)
     capture = Capture(options, most_events)
-    atexit.register(lambda: Capture.current is capture and finish(capture.end()))  # not in a forked child
+
+    @atexit.register
+    def write() -> None:
+        if Capture.current is capture:  # in a forked child it is not
+            finish(capture.end())
+
     try:
         if is_module:
             runpy.run_module(command[0], run_name="__main__", alter_sys=True)

@@ -35,16 +35,16 @@ def as_text(findings: Findings) -> str:
     data = as_data(findings)
     lines = [f"{data['seconds']:.3f} s in all"]
     for kind, seconds in data["seconds_by_kind"].items():
-        lines.append(f"{seconds:10.3f} s {seconds / data['seconds']:4.0%}  {KINDS.get(kind, 'other Python')}")
+        lines.append(f"{seconds:10.4f} s {seconds / data['seconds']:4.0%}  {KINDS.get(kind, 'other Python')}")
     if data["kernels"]:
         lines.append(f"Costliest kernels (peak: {findings.limits})")
     for each in data["kernels"][:_SHOWN]:
         share = f"{each['share_of_peak']:4.0%} of {each['limit']} peak"
-        lines.append(f"{each['seconds']:10.3f} s {share:21} {each['scope'] or _source(each)}: {each['name']}")
+        lines.append(f"{each['seconds']:10.4f} s {share:21} {each['scope'] or _source(each)}: {each['name']}")
     if data["retraces"]:
         lines.append(f"Retraces: {sum(each['count'] for each in data['retraces'])}")
     for each in data["retraces"][:_SHOWN]:
-        lines.append(f"{each['seconds']:10.3f} s {each['name']} ({_source(each)}): {each['detail']}")
+        lines.append(f"{each['seconds']:10.4f} s {each['name']} ({_source(each)}): {each['detail']}")
     return "".join(_printable(line)[:_LONGEST_LINE] + "\n" for line in lines + data["dropped"])
 
 
