@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import uuid
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -15,7 +14,6 @@ from headrace.data.pieces import (
     Piece,
     Plan,
     Stream,
-    failure,
     join,
     rows_per_block,
     size_of,
@@ -79,72 +77,18 @@ def _in_memory(source: Plan, is_uniform: bool) -> Plan:
     return source if source.table is not None else Plan(stream, source.cardinality)
 
 
-def _layout(spec: Any) -> bytes:
-    return repr([(part.dtype.name, part.shape._dims) for part in structure.flat_specs(spec)]).encode()
-
-
-@contextlib.contextmanager
-def writing(path: str, spec: Any, compression: str = "") -> Iterator[Keep]:
-    """Write pieces to a file, which appears only once it is whole.
-
-    It is a TFRecord file. After a record of the layout, each piece has one with its number of rows (empty
-    for a single element) and a TensorProto for each array.
-    """
-    from headrace.wire import files, records, tensors
-
-    types = [part.dtype for part in structure.flat_specs(spec)]
-    if not all(dtype.is_numpy_compatible for dtype in types):
-        raise errors.InvalidArgumentError(None, None, f"Elements of {spec} cannot be written to a file.")
-
-    def keep(piece: Piece) -> None:
-        is_block = type(piece) is Block
-        if is_block and piece.size > (step := rows_per_block(sum(array.nbytes for array in piece.row(0)))):
-            for start in range(0, piece.size, step):
-                keep(piece.part(start, start + step))
-            return
-        writer.write(b"%d" % piece.size if is_block else b"")
-        for array, dtype in zip(piece.columns if is_block else piece, types):
-            writer.write(tensors.to_proto(array, dtype).SerializeToString())
-
-    unfinished = f"{path}.{uuid.uuid4().hex}.tmp"
-    try:
-        with records.TFRecordWriter(unfinished, compression) as writer:
-            writer.write(_layout(spec))
-            yield keep
-        files.rename(unfinished, path, overwrite=True)
-    finally:
-        if files.exists(unfinished):
-            files.remove(unfinished)
-
-
-def reading(path: str, spec: Any, compression: str = "") -> Stream:
-    """The pieces that `writing` wrote."""
-    from headrace.wire import protos, records, tensors
-
-    width, remaining = len(structure.flat_specs(spec)), records.read(path, compression)
-    try:
-        if (layout := next(remaining, b"nothing")) != _layout(spec):
-            message = f"{path} holds {layout.decode(errors='replace')}, not elements of {spec}. Delete it."
-            yield failure(errors.InvalidArgumentError, message)
-            return
-        for size in remaining:
-            parts = [part for _, part in zip(range(width), remaining)]
-            if len(parts) < width:
-                raise errors.DataLossError(None, None, f"{path} ends in the middle of an element.")
-            arrays = [tensors.make_ndarray(protos.TensorProto.FromString(part)) for part in parts]
-            yield Block(arrays, int(size)) if size else arrays
-    except errors.OpError as error:
-        yield Failure(error)
-
-
 def cache(source: Plan, filename: bytes, spec: Any) -> Plan:
     if not filename:
         return _in_memory(source, structure.is_uniform(spec))
+    from headrace.data import element_files
     from headrace.wire import files
 
     path = files.as_path(filename) + ".elements"
 
     def stream() -> Stream:
-        yield from reading(path, spec) if files.exists(path) else recorded(source, writing(path, spec))
+        if files.exists(path):
+            yield from element_files.reading(path, spec)
+        else:
+            yield from recorded(source, element_files.competing(path, spec))
 
     return Plan(stream, source.cardinality)

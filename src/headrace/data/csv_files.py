@@ -21,12 +21,13 @@ from headrace.core.spec import TensorSpec
 from headrace.core.tensor import Array
 from headrace.data import arguments, experimental
 from headrace.data.dataset import DatasetV2
-from headrace.data.files import reader, strings, text_chunks
+from headrace.data.files import reader, strings
 from headrace.data.pieces import AUTOTUNE, Block, Stream, failure
 from headrace.data.staging import Arrays, Scalar
 from headrace.text import csv as fields
 from headrace.text.numbers import NotANumber, parse_numbers
 from headrace.wire import files
+from headrace.wire.lines import LONGEST_LINE, text_chunks
 
 Numbered = tuple[list[bytes], Sequence[int]]  # records, and the line on which each starts
 _HINT = "A file must be one table, with no title or notes around it."
@@ -40,10 +41,6 @@ def _records(name: bytes, compression: str, delimiter: bytes, use_quotes: bool) 
     unfinished: list[bytes] = []
     line = 1
     for chunk in text_chunks(name, compression):
-        if line == 1 and chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            raise errors.InvalidArgumentError(
-                None, None, f"{files.as_path(name)} is UTF-16. Save it as UTF-8."
-            )
         if not (use_quotes and (unfinished or b'"' in chunk)):
             records = chunk.splitlines()
             yield records, range(line, line + len(records))
@@ -73,9 +70,13 @@ def _decoded(
         block = Block(fields._decode_kernel(strings(records), *defaults, **attrs), len(records))
     except Invalid as problem:
         if len(records) == 1:
+            if records[0].isspace() and len(defaults) > 1 and attrs["field_delim"] not in records[0]:
+                return  # a blank line
             text = str(problem).replace(" in record 0", "")
             if lines[0] != 1:
                 text = text.replace(" If the first line is a header, skip it.", "")
+            if attrs["field_delim"] not in records[0] and (found := re.search(b"[,;\t]", records[0])):
+                text += f" For that separator, pass field_delim={found[0].decode()!r}."
             yield failure(errors.InvalidArgumentError, f"{files.as_path(name)}, line {lines[0]}: {text}")
             return
     else:
@@ -183,12 +184,25 @@ def _sample(
     with io.TextIOWrapper(
         files.open_read(name, compression), "utf-8-sig" if is_utf8 else encoding, newline=""
     ) as file:
+        rows = csv.reader(file, delimiter=delimiter, quoting=quoting)
         try:
-            yield from filter(None, csv.reader(file, delimiter=delimiter, quoting=quoting))
+            while (row := _next_row(rows)) is not None:
+                if len(row) > 1 or "".join(row).strip():
+                    yield row
+        except csv.Error as error:
+            raise ValueError(f"{name}, line {rows.line_num}: {error}.") from None
         except UnicodeDecodeError as error:
             raise ValueError(
                 f"{name} is not {encoding}: {error}. Save it as UTF-8, or pass `encoding`."
             ) from None
+
+
+def _next_row(rows: Iterator[list[str]]) -> list[str] | None:
+    usual = csv.field_size_limit(LONGEST_LINE)  # the module's own is 128 kB, for the whole process
+    try:
+        return next(rows, None)
+    finally:
+        csv.field_size_limit(usual)
 
 
 def _column_names(paths: list[str], sampling: tuple[Any, ...]) -> list[str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -18,6 +17,7 @@ from headrace.data.dataset import DatasetV2, derive
 from headrace.data.pieces import Block, Element, Failure, Plan, Stream
 from headrace.data.staging import Arrays, Scalar
 from headrace.wire import files, records
+from headrace.wire.lines import text_chunks
 
 STRING = TensorSpec((), dtypes.string)
 _CHUNK = 1 << 18  # bytes
@@ -89,20 +89,6 @@ def reader(
 
 def _names(names: list[Array]) -> Plan:
     return sources.table(Block([names[0].reshape(-1)], names[0].size))
-
-
-def text_chunks(name: bytes, compression: str) -> Iterator[bytes]:
-    """A text file in parts that end where a line does, without a byte-order mark or a blank last line."""
-    with files.open_read(name, compression) as file:
-        blank, is_first = b"", True
-        while chunk := file.read1(_CHUNK):
-            chunk = blank + chunk + (b"" if chunk.endswith(b"\n") else file.readline())
-            if is_first:
-                chunk, is_first = chunk.removeprefix(codecs.BOM_UTF8), False
-            last_line = chunk.rfind(b"\n", 0, -1) + 1
-            blank = b"" if chunk[last_line:].strip(b"\r\n") else chunk[last_line:]
-            if chunk := chunk[: len(chunk) - len(blank)]:
-                yield chunk
 
 
 def _lines(name: bytes, compression: str) -> Stream:

@@ -1,4 +1,4 @@
-"""Datasets in folders: `dataset.json` has the element spec and names the shards, which `caching` writes."""
+"""Datasets in folders: `dataset.json` has the element spec, and names the files of elements."""
 
 from __future__ import annotations
 
@@ -8,13 +8,24 @@ import functools
 import json
 import time
 import uuid
+import zlib
 from collections.abc import Iterator
 from typing import Any
 
 from headrace.core import dtypes, errors, nest
 from headrace.core.spec import NoneTensorSpec, TensorSpec
 from headrace.core.tensor import boxed
-from headrace.data import arguments, caching, fingerprint, nested, sources, staging, structure, threads
+from headrace.data import (
+    arguments,
+    caching,
+    element_files,
+    fingerprint,
+    nested,
+    sources,
+    staging,
+    structure,
+    threads,
+)
 from headrace.data.dataset import DatasetSpec, DatasetV2, dataset_function, derive
 from headrace.data.functions import Bound, Function
 from headrace.data.pieces import Failure, Piece, Plan, Stream, singly, size_of
@@ -55,14 +66,27 @@ def _decode(encoded: list[Any]) -> Any:
     return tuple(map(_decode, parts)) if kind == "tuple" else NoneTensorSpec()
 
 
+def _checksum(index: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps(index).encode())
+
+
+def _parse_index(text: bytes) -> dict[str, Any]:
+    index = json.loads(text)
+    if "checksum" in index and index.pop("checksum") != _checksum(index):
+        raise ValueError("it fails its checksum")
+    if index.keys() != {"spec", "count", "compression", "shards"}:
+        raise ValueError(f"it has the fields {list(index)}")
+    return index | {"spec": _decode(index["spec"])}
+
+
 def _read_index(folder: str) -> dict[str, Any]:
     if not files.exists(files.join(folder, _INDEX)) and files.exists(files.join(folder, "snapshot.metadata")):
         message = f"{folder} is in TensorFlow's own format. Write it as TFRecord files there, and read those."
         raise errors.UnimplementedError(None, None, message)
     with files.open_read(files.join(folder, _INDEX)) as file:
         try:
-            return json.load(file)
-        except ValueError as error:
+            return _parse_index(file.read())
+        except (ValueError, TypeError, AttributeError, RecursionError) as error:
             raise errors.DataLossError(
                 None, None, f"{files.join(folder, _INDEX)} is damaged: {error}"
             ) from None
@@ -86,28 +110,33 @@ def _writing(folder: str, spec: Any, compression: str, shard_of: Bound | None) -
                 raise number.error
             if number not in shards:
                 path = files.join(folder, name(number))
-                shards[number] = stack.enter_context(caching.writing(path, spec, compression))
+                shards[number] = stack.enter_context(element_files.writing(path, spec, compression))
             shards[number](part)
 
     files.makedirs(folder)
-    with contextlib.ExitStack() as stack:
-        yield keep
-    index = {"spec": _encode(spec), "count": count, "compression": compression}
-    unfinished = files.join(folder, f"{run}.tmp")
-    with files.open_write(unfinished) as file:
-        file.write(json.dumps(index | {"shards": list(map(name, sorted(shards)))}).encode())
-    files.rename(unfinished, files.join(folder, _INDEX), overwrite=True)
+    try:
+        with contextlib.ExitStack() as stack:
+            yield keep
+        names = list(map(name, sorted(shards)))
+        index = {"spec": _encode(spec), "count": count, "compression": compression, "shards": names}
+        text = json.dumps(index | {"checksum": _checksum(index)})
+    except BaseException:
+        for number in shards:  # on a full disk, some may have been finished
+            with contextlib.suppress(errors.OpError):
+                files.remove(files.join(folder, name(number)))
+        raise
+    files.write_atomically(files.join(folder, _INDEX), text.encode())
 
 
 def _reading(folder: Any, spec: Any, reader: Bound | None) -> Plan:
     folder = files.as_path(folder)
     index = _read_index(folder)
-    stored = _decode(index["spec"])
+    stored = index["spec"]
     pairs = list(zip(structure.flat_specs(stored), structure.flat_specs(spec)))
     if len(pairs) != len(structure.flat_specs(spec)) or not all(a.is_compatible_with(b) for a, b in pairs):
         raise errors.InvalidArgumentError(None, None, f"{folder} holds elements of {stored}, not of {spec}.")
     opens = [
-        functools.partial(caching.reading, files.join(folder, name), stored, index["compression"])
+        functools.partial(element_files.reading, files.join(folder, name), stored, index["compression"])
         for name in index["shards"]
     ]
     shards = sources.listed([[boxed(Plan(each))] for each in opens])
@@ -157,7 +186,7 @@ def load(path: Any, element_spec: Any, reader_func: Any, wait: bool) -> DatasetV
         name = files.as_path(arguments.known(folder, "`path`, unless `element_spec` is given,"))
         while wait and not files.exists(files.join(name, _INDEX)):
             time.sleep(0.1)
-    spec = _decode(_read_index(name)["spec"]) if element_spec is None else element_spec
+    spec = _read_index(name)["spec"] if element_spec is None else element_spec
     reader = _reader_function(reader_func, spec)
     return derive(spec if reader is None else reader.result.element_spec, _reading, folder, spec, reader)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from itertools import islice, repeat
+from itertools import chain, islice, repeat
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from headrace.text.kernels import encoded, host_op, items, objects, require_scal
 from headrace.text.numbers import NotANumber, parse_numbers
 from headrace.transforms.batching import RULES
 from headrace.transforms.rows import Rows, Unbatchable
-from headrace.wire import files
+from headrace.wire.lines import text_chunks
 
 WHOLE_LINE, LINE_NUMBER = -2, -1
 KEYS = dtypes.INDEX | {dtypes.string}
@@ -204,11 +204,9 @@ def _remove_kernel(handle: Array, keys: Array) -> None:
 
 
 def _lines(path: bytes, count: int) -> list[bytes]:
-    with files.open_read(path) as file:
-        lines = [line.rstrip(b"\r\n") for line in islice(file, None if count < 0 else count)]
-    if lines:
-        lines[0] = lines[0].removeprefix(b"\xef\xbb\xbf")
-    if count < 0 and lines and not lines[-1]:
+    every_line = chain.from_iterable(chunk.removesuffix(b"\n").split(b"\n") for chunk in text_chunks(path))
+    lines = [line.rstrip(b"\r") for line in islice(every_line, None if count < 0 else count)]
+    while count < 0 and lines and not lines[-1]:
         lines.pop()
     if not all(lines):
         raise Invalid(f"line {lines.index(b'') + 1} of {shown(path)} is empty.")

@@ -20,6 +20,7 @@ from headrace.wire.gfile import as_bytes
 from headrace.wire.streams import WINDOW_BITS, Deflating
 
 _HEADER, _FOOTER = 12, 4  # bytes
+LONGEST_RECORD = 1 << 32
 _CHUNK = 1 << 18
 _MOST_KNOWN_HEADERS = 1 << 14
 
@@ -37,6 +38,9 @@ def _header(length: int) -> bytes:
 
 def frame(record: bytes) -> bytes:
     """A record as it stands in a file."""
+    if len(record) > LONGEST_RECORD:
+        message = f"A record may have {LONGEST_RECORD:,} bytes, but this one has {len(record):,}. Split it."
+        raise errors.InvalidArgumentError(None, None, message)
     return b"".join([_header(len(record)), record, struct.pack("<I", mask(crc32c(record)))])
 
 
@@ -96,6 +100,9 @@ def read_batches(path: files.Path, compression: str = "", offset: int = 0) -> It
         for skipped in range(0, offset if compression else 0, _CHUNK):
             file.read(min(_CHUNK, offset - skipped))
         while needed is not None:
+            if (length := needed - _HEADER - _FOOTER) > LONGEST_RECORD:
+                problem = f"claims {length:,} bytes, which is over the limit of {LONGEST_RECORD:,}"
+                raise _damage(path, offset, problem, b"")
             pieces, size = [data], len(data)
             while size < needed:
                 try:
