@@ -1,5 +1,6 @@
 """Runs work in a forked child under caps, so that a crash or a hang is only a result."""
 
+import contextlib
 import faulthandler
 import os
 import pickle
@@ -62,3 +63,22 @@ def assert_none_fail(check, cases, **caps):
     __tracebackhide__ = True
     found = failures(check, cases, **caps)
     assert not found, "\n".join(f"{case}: {problem}" for case, problem in found[:20])
+
+
+class Interrupted(BaseException):
+    pass
+
+
+@contextlib.contextmanager
+def interrupting_after(seconds):
+    """Work may be endless by right, but must then give way to a signal handler, which raises Interrupted."""
+
+    def interrupt(*_):
+        raise Interrupted
+
+    signal.signal(signal.SIGVTALRM, interrupt)
+    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)

@@ -175,6 +175,8 @@ class Graph:
             raise op.failure(TypeError, error, inputs) from None
         except Invalid as error:
             raise op.failure(ValueError, error, inputs) from None
+        except MemoryError as error:
+            raise op.failure(errors.ResourceExhaustedError, f"out of memory. {error}", inputs) from None
         flat_types = op.signature.spread_outputs(types, len(shapes))
         outputs = self._append(op, inputs, attrs, name, flat_types, shapes)
         node = self.nodes[-1]

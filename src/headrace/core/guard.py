@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace.core import errors
 from headrace.core.tensor import Array
 
 SIDES = ("after", "before")
@@ -33,12 +34,12 @@ def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     try:
         pages = mmap.mmap(-1, usable + 2 * page, mmap.MAP_PRIVATE)
     except (OSError, OverflowError):
-        raise MemoryError(f"Unable to map {size:,} bytes.") from None
+        raise errors.ResourceExhaustedError(None, None, f"Out of memory for {size:,} bytes.") from None
     memory = np.frombuffer(pages, np.uint8)
     memory[page : page + usable] = _POISON
     for start in (0, page + usable):
         if ctypes.pythonapi.mprotect(ctypes.c_void_p(memory.ctypes.data + start), ctypes.c_size_t(page), 0):
-            raise MemoryError("Unable to protect a guard page: the process has too many mappings.")
+            raise errors.ResourceExhaustedError(None, None, "The process has too many guard pages.")
     return np.ndarray(shape, dtype, pages, page + (usable - size if side == "after" else 0))
 
 

@@ -129,6 +129,8 @@ CTCBeamSearchDecoder = Op(
 def _decoded_shapes(inputs: Tensor, sequence_length: Tensor, top_paths: int = 1, **_: Any) -> list[Shape]:
     if inputs.ndim not in (None, 3) or sequence_length.ndim not in (None, 1):
         raise Invalid("the inputs must be [frames, batch, classes], and the lengths a vector.")
+    if top_paths > 1 << 16:
+        raise Invalid(f"top_paths is {top_paths}, but each path takes outputs, and 65,536 is the most.")
     batch = inputs._shape and inputs._shape[1]
     parts: list[Shape] = [(None, 2), (None,), (2,)]
     return [*(part for part in parts for _ in range(top_paths)), (batch or None, top_paths)]

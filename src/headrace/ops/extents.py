@@ -48,6 +48,8 @@ def _cached(value: int | tuple[int, ...]) -> Tensor:
     try:
         return EagerTensor(np.array(value, np.int32), dtypes.int32)
     except OverflowError:
+        if any(not -(2**63) <= each < 2**63 for each in np.ravel(np.array(value, object))):
+            raise ValueError(f"{value} is too large for a size or an index, which has 64 bits.") from None
         return EagerTensor(np.array(value, np.int64), dtypes.int64)
 
 

@@ -15,7 +15,7 @@ from headrace.core.op import REQUIRED, Call, Op
 from headrace.core.shape import Shape, compatible, merge
 from headrace.core.static import normalize_axis, require_rank, static_value
 from headrace.core.tensor import Array, Tensor
-from headrace.ops import creation, extents, gather, joining, reductions, scatter, shapes
+from headrace.ops import arithmetic, creation, extents, gather, joining, reductions, scatter, shapes
 
 DynamicPartition = Op(
     "DynamicPartition(data: T, partitions: int32) -> outputs: T[]", attrs={"num_partitions": REQUIRED}, T=ANY
@@ -153,7 +153,8 @@ def _reverse_sequence_body(x: Tensor, seq_lengths: Tensor, seq_dim: int, batch_d
         seq_dim,
         *(axis for axis in range(require_rank(x)) if axis not in (batch_dim, seq_dim)),
     ]
-    lengths = shapes.expand_dims(extents.as_index(seq_lengths, dtypes.int32), 1)
+    within = arithmetic.maximum(arithmetic.minimum(seq_lengths, 2**31 - 1), -1)  # so that none wraps around
+    lengths = shapes.expand_dims(extents.as_index(within, dtypes.int32), 1)
     steps = creation.range(shapes.extent(x, seq_dim))
     # A length that is negative or too long gives an index that the gather refuses.
     sources = gather.where(steps < abs(lengths), lengths - 1 - steps, steps)

@@ -95,8 +95,11 @@ def dims(x: Tensor) -> list[Any]:
 
 def extent(x: Tensor, axis: Any) -> Any:
     """The extent of one axis of `x`: an int if it is static, else an int32 scalar tensor."""
-    if x._shape is not None and not isinstance(axis, Tensor) and x._shape[axis] is not None:
-        return x._shape[axis]
+    if x._shape is not None and not isinstance(axis, Tensor):
+        if not -len(x._shape) <= axis < len(x._shape):
+            raise ValueError(f"A tensor of shape {x.shape} has no axis {axis}.")
+        if x._shape[axis] is not None:
+            return x._shape[axis]
     return shape_of(x)[axis]
 
 

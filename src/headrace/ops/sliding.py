@@ -105,6 +105,8 @@ def spatial_part(name: str, values: Sequence[int], rank: int, channels_first: bo
     """The spatial entries of an attribute that has one for every axis."""
     if not isinstance(values, tuple | list) or len(values) != rank + 2 or min(values) < 1:
         raise Invalid(f"`{name}` must be {rank + 2} positive integers, one for each axis, not {values}.")
+    if max(values) >= 2**31:
+        raise Invalid(f"`{name}` is {list(values)}, but each must be less than 2**31.")
     if values[0] != 1 or values[1 if channels_first else -1] != 1:
         message = f"`{name}` is {list(values)}, but must be 1 on the batch and channel axes."
         raise errors.UnimplementedError(None, None, message)

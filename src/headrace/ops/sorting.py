@@ -261,7 +261,9 @@ def _bound_op(name: str, side: Any) -> Op:
         for bit in reversed(range(length.bit_length())):
             tried = found + (1 << bit)
             last = gather.gather(sorted_inputs, arithmetic.Minimum(tried, length) - 1, batch_dims=1)
-            is_before = last < values if side == "left" else ~(values < last)
+            is_before = (
+                last < values if side == "left" else (last <= values) | comparison.NotEqual(values, values)
+            )
             found = comparison.SelectV2(is_before & (tried <= length), tried, found)
         return casts.cast(found, out_type)
 

@@ -209,8 +209,8 @@ def _spaced(pixels: Pixels, start: Any, stop: Any, count: Any, size: Any) -> Any
 
 @CropAndResize.composite
 def _crops(image: Any, boxes: Any, which: Any, size: Any, method: str, extrapolation_value: float) -> Any:
-    pixels = Pixels(image, which)
-    xp = pixels.xp
+    xp = algebra.of(image)
+    pixels = Pixels(image, xp.clip(which, -1, xp.extent(image, 0)))  # so that no bad index wraps around
     y1, x1, y2, x2 = xp.unstack(boxes, 4, 1)
     y = _spaced(pixels, y1, y2, size[0], pixels.height)[:, :, None]
     x = _spaced(pixels, x1, x2, size[1], pixels.width)[:, None]

@@ -25,6 +25,7 @@ def _unravel_shape(indices: Tensor, dims: Tensor) -> Shape:
 
 @UnravelIndex.composite
 def _unravel_body(indices: Tensor, dims: Tensor) -> Tensor:
+    _unravel_shape(indices, dims)
     inside = reductions.reduce_all((indices >= 0) & (indices < reductions.reduce_prod(dims)))
     assertions.Assert(
         inside & reductions.reduce_all(dims > 0), "The indices", indices, "are not all in shape", dims
@@ -63,6 +64,8 @@ def _sobol_kernel(dim: Array, num_results: Array, skip: Array, dtype: Any) -> Ar
 
     if dim < 1 or num_results < 1 or skip < 0:
         raise Invalid("`dim` and `num_results` must be positive, and `skip` cannot be negative.")
+    if int(skip) + int(num_results) >= 2**30:
+        raise Invalid("`skip` and `num_results` must add up to less than 2**30.")
     # The first point, the origin, is left out.
     return qmc.Sobol(int(dim), scramble=False).fast_forward(int(skip) + 1).random(int(num_results))
 

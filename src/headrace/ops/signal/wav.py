@@ -72,6 +72,8 @@ def _decode(contents: Array, desired_channels: int, desired_samples: int) -> lis
         )
     if not channels or frame_size != 2 * channels:
         raise Invalid(f"the WAV file is damaged: it has {channels} channels in frames of {frame_size} bytes.")
+    if rate >= 2**31:
+        raise Invalid(f"the WAV file is damaged: it claims {rate} samples a second.")
     samples = np.frombuffer(data, "<i2", len(data) // frame_size * channels).reshape(-1, channels)
     if desired_samples != -1:
         samples = np.pad(samples[:desired_samples], [(0, max(desired_samples - len(samples), 0)), (0, 0)])

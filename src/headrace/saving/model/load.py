@@ -221,6 +221,8 @@ def _tensor_of(value: Any) -> Tensor:
         return value
     if isinstance(value, Variable):
         return value.handle
+    if not isinstance(value, Asset) and not hasattr(value, "resource_handle"):
+        raise ValueError("The SavedModel is damaged: a function captures something that is not a tensor.")
     return value.asset_path if isinstance(value, Asset) else value.resource_handle
 
 

@@ -1,0 +1,58 @@
+"""No argument kills the process, hangs it or leaks an inner error. HEADRACE_TEST_SEEDS=0:40 goes further."""
+
+import math
+import os
+import warnings
+
+import pytest
+import tensorflow as tf
+from edge_arguments import edge_calls, families
+
+import probes
+from children import Interrupted, assert_none_fail, interrupting_after
+from headrace.core import guard
+from oracle import assert_same
+
+SEEDS = range(*map(int, os.environ.get("HEADRACE_TEST_SEEDS", "0:2").split(":")))
+REFUSALS = tf.errors.OpError, ValueError, TypeError, NotImplementedError
+
+
+def attempt(probe, call):
+    tf.random.set_seed(1)
+    try:
+        with interrupting_after(1):
+            return probe(tf, call)
+    except (*REFUSALS, Interrupted) as error:
+        return error
+
+
+def tensors_of(result):
+    return [each for each in tf.nest.flatten(result, expand_composites=True) if tf.is_tensor(each)]
+
+
+def assert_close(found, wanted, tolerance):
+    """Extreme arguments cancel, so floats are compared on the scale of the largest."""
+    scale = tf.reduce_max(tf.abs(wanted)).numpy() if wanted.dtype.is_floating else 1
+    scale = scale if 1 < scale < math.inf else None
+    assert_same(*(each / scale if scale else each for each in (found, wanted)), tolerance)
+
+
+def check(call):
+    guard.side, os.environ["HEADRACE_COMPILE"] = guard.SIDES[len(call.label) % 2], "always"
+    warnings.simplefilter("ignore")
+    eager, compiled = attempt(probes.eager, call), attempt(probes.traced, call)
+    if any(isinstance(each, tf.errors.ResourceExhaustedError | Interrupted) for each in (eager, compiled)):
+        return  # the two need different amounts of memory and time
+    if isinstance(eager, Exception):
+        assert isinstance(compiled, Exception), f"only the eager call is refused: {eager}"
+    elif not isinstance(compiled, Exception):  # tracing may refuse more, as in TensorFlow
+        for found, wanted in zip(*map(tensors_of, (compiled, eager)), strict=True):
+            assert (found.shape, found.dtype) == (wanted.shape, wanted.dtype)
+            # Infinity times a zero of padding is NaN, and only some kernels multiply by padding.
+            if math.prod(wanted.shape) <= 1 << 20 and "inf" not in call.label:
+                assert_close(found, wanted, call.record.tolerance)
+
+
+@pytest.mark.parametrize("family", families())
+def test_an_extreme_argument_gives_a_result_or_a_refusal(family):
+    assert_none_fail(check, edge_calls(families()[family], SEEDS), memory=1 << 30, seconds=10)
