@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 
 import headrace
+import oracle
 from headrace.core.op import CUSTOM, OPS
 
 X = np.random.default_rng(0).normal(size=(5, 3)).astype(np.float32)
@@ -129,6 +130,36 @@ def test_saved_models(row_sums, tmp_path):
     else:
         with pytest.raises(tf.errors.UnimplementedError, match="needs the op RowSums.*register_op"):
             tf.saved_model.load(tmp_path).f(X)
+
+
+def test_batching_pipelines_and_forward_mode(row_sums):
+    apply, batch = lambda x: row_sums(x)[0], tf.constant([X, 2 * X])
+    expected = [X.sum(1), 2 * X.sum(1)]
+    np.testing.assert_allclose(tf.vectorized_map(apply, batch), expected, rtol=1e-5)
+    np.testing.assert_allclose([*tf.data.Dataset.from_tensor_slices(batch).map(apply)], expected, rtol=1e-5)
+    x = tf.constant(X)
+    with tf.autodiff.ForwardAccumulator(x, tf.ones_like(x)) as accumulator:
+        y = apply(x)
+    np.testing.assert_allclose(accumulator.jvp(y), 10 * X.sum(1), rtol=1e-5)
+
+
+def test_tensorflow_runs_a_saved_composite(request, tmp_path):
+    row_sums = register("composite", request)
+    save(lambda x: row_sums(x, scale=2.0)[0], tmp_path)
+    program = f"import tensorflow as tf; print(tf.saved_model.load('{tmp_path}').f([[1.0, 2, 3]]).numpy())"
+    done = subprocess.run([*oracle.tensorflow_python(), "-c", program], capture_output=True, text=True)
+    assert done.stdout == "[12.]\n", done.stderr
+
+
+def test_an_op_stands_in_for_one_of_a_library_for_tensorflow(request):
+    row_sums = register("numpy", request)
+    graph_def = tf.function(row_sums).get_concrete_function(X).graph.as_graph_def()
+    (node,) = [node for node in graph_def.node if node.op == CUSTOM + "RowSums"]
+    node.op = "RowSums"  # as TensorFlow would have written it
+    run = tf.function(
+        lambda x: tf.graph_util.import_graph_def(graph_def, {graph_def.node[0].name: x}, ["RowSums:0"])
+    )
+    np.testing.assert_allclose(run(X), [X.sum(1)], rtol=1e-5)
 
 
 def test_a_plan_calls_c_without_python(request, capsys):

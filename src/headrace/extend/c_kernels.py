@@ -8,7 +8,9 @@
 
 from __future__ import annotations
 
+import array
 import ctypes
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -56,6 +58,7 @@ class CKernel:
         if opaque := [each.name for each in dtypes.ANY if each.numpy.hasobject and each.name in named]:
             raise ValueError(f"A C function takes numbers, not {opaque[0]}. Use a NumPy kernel.")
         self._attr_names = list(attrs)
+        self._prepared = functools.lru_cache(maxsize=64)(self._prepare)
         if not all(isinstance(value, int | float) for value in attrs.values()):
             raise ValueError(f"The attributes of a C function must be numbers, not {attrs}.")
         try:
@@ -77,14 +80,18 @@ class CKernel:
             raise Invalid(f"a C function needs whole output shapes, but the shape rule gave {output_shapes}.")
         if not all(isinstance(value, int | float) for value in attrs.values()):
             raise Invalid(f"the attributes of a C function must be numbers, not {attrs}.")
-        shapes: list[Any] = [*(tensor._shape for tensor in inputs), *output_shapes]
+        name = self._symbols[None if self._chooser is None else inputs[self._chooser].dtype]
+        shapes = (*(tensor._shape for tensor in inputs), *output_shapes)
+        values = array.array("d", [attrs[key] for key in self._attr_names]).tobytes()  # -0.0 is not 0.0
+        return self._prepared(name, len(inputs), shapes, values)
+
+    def _prepare(self, name: str, input_count: int, shapes: Sequence[Any], values: bytes) -> NativeCall:
         rows = [(ctypes.c_int64 * (len(shape) + 1))(len(shape), *shape) for shape in shapes]
         table = (ctypes.c_void_p * len(rows))(*map(ctypes.addressof, rows))
-        numbers = (ctypes.c_double * len(attrs))(*(attrs[name] for name in self._attr_names))
-        name = self._symbols[None if self._chooser is None else inputs[self._chooser].dtype]
+        numbers = (ctypes.c_double * len(self._attr_names)).from_buffer_copy(values)
         arguments = (
-            Addresses(tuple(range(len(inputs)))),
-            Addresses(tuple(range(len(inputs), len(shapes)))),
+            Addresses(tuple(range(input_count))),
+            Addresses(tuple(range(input_count, len(shapes)))),
             ctypes.addressof(table),
             ctypes.addressof(numbers),
         )
