@@ -157,7 +157,7 @@ def compare(name, scratch, options):
         results.append(measure(command, environment, body, options))
         (expected, (baseline, *_)), (answer, (rate, median, slowest)) = results[0], results[-1]
         np.testing.assert_allclose(answer, expected, atol=1e-4)
-        figures = f"{rate:,.0f} | {rate / baseline:.1f} | {median:,.1f} | {slowest:,.1f}"
+        figures = f"{rate:,.1f} | {rate / baseline:.2f} | {median:,.1f} | {slowest:,.1f}"
         print(f"| {title} | {label} | {figures} |", flush=True)
 
 

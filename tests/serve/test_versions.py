@@ -11,8 +11,9 @@ import pytest
 import tensorflow as tf
 
 from headrace import cli
+from headrace.serve import Batching, ModelConfig, ModelServer, RestApp, Settings, protos
 from saving.test_s3 import BUCKET, PASSWORD, USER, Minio
-from serve.serving import Http, Server, command, save_scale, wait_until
+from serve.serving import Http, Server, command, predict_request, save_scale, wait_until
 
 QUICK = "--file_system_poll_wait_seconds=0.05"
 
@@ -62,6 +63,21 @@ def test_versions_switch_with_no_request_lost(tmp_path):
         finally:
             stop.set()
         assert set().union(*(client.result() for client in clients)) <= {1, 2, 10}
+
+
+def test_a_version_that_fails_its_warm_up_requests_is_passed_over(tmp_path):
+    for number, inputs in (1, {"x": [1.0]}), (2, {"misnamed": [1.0]}):
+        save_scale(tmp_path / str(number), number)
+        (extra := tmp_path / str(number) / "assets.extra").mkdir()
+        with tf.io.TFRecordWriter(str(extra / "tf_serving_warmup_requests")) as writer:
+            writer.write(
+                protos.PredictionLog(predict_log={"request": predict_request(**inputs)}).SerializeToString()
+            )
+    settings = Settings(batching=Batching(4), file_system_poll_wait_seconds=0)
+    model = ModelServer([ModelConfig("default", tmp_path)], settings).model("default", None)
+    version = model.version(None, None)
+    assert version.number == 1 and "misnamed" in model.statuses(2, None)[2].message
+    assert [size for size in range(9) if version.signature("").is_planned(((size,),))] == [1, 2, 4]
 
 
 def test_a_configuration_file_is_followed(tmp_path):
@@ -140,8 +156,6 @@ def test_a_base_path_on_s3(tmp_path, monkeypatch):
 def test_mounted_in_fastapi(tmp_path):
     import uvicorn
     from fastapi import FastAPI
-
-    from headrace.serve import ModelConfig, ModelServer, RestApp
 
     save_scale(tmp_path / "1", 3)
     api, models = FastAPI(), ModelServer([ModelConfig("default", tmp_path)])

@@ -88,7 +88,9 @@ def main(arguments: Sequence[str]) -> int:
     logging.getLogger("headrace.serve").setLevel(logging.INFO)
     try:
         _serve(flags)
-    except (ModuleNotFoundError, OSError, ValueError) as error:
+    except ModuleNotFoundError as error:
+        raise UsageError(f"{error.name} is missing. Install it with: pip install 'headrace[serve]'") from None
+    except (OSError, ValueError) as error:
         raise UsageError(str(error)) from None
     return 0
 

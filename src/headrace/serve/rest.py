@@ -57,7 +57,8 @@ class RestApp:
         except Exception as error:
             code, message = describe(error)
             status = 413 if isinstance(error, TooLarge) else STATUSES[code][1]
-            response = Response(json.dumps({"error": message}), status, media_type=_JSON)
+            text = json.dumps({"error": message}, ensure_ascii=False)
+            response = Response(text.encode(errors="backslashreplace"), status, media_type=_JSON)
         if route:
             # Names that clients make up would add series without end.
             name = route.name if route.name in self._server.models else ""

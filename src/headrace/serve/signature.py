@@ -62,7 +62,7 @@ class Signature:
     def check_names(self, names: Collection[str]) -> None:
         """Raise unless `names` are the inputs, less any that have defaults."""
         if extra := [name for name in names if name not in self.dtypes]:
-            raise invalid(f"There is no input {brief(extra[0])}. The inputs are {list(self.dtypes)}.")
+            raise invalid(f"{self.name} has no input {brief(extra[0])}. Its inputs are {list(self.dtypes)}.")
         if missing := [name for name in self.dtypes if name not in names and name not in self._defaults]:
             raise invalid(f"The request lacks the inputs {missing}.")
 
