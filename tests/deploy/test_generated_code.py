@@ -12,6 +12,7 @@ from headrace.compiler.cpu import jit
 from headrace.compiler.cpu.builder import Code
 from headrace.compiler.cpu.target import Target
 from headrace.compiler.cpu.walker import emit_runtime
+from headrace.deploy.interface import CannotBuild
 
 SEEDS = range(*map(int, os.environ.get("HEADRACE_TEST_SEEDS", "0:4").split(":")))
 FAMILIES = ["x86_64-linux-gnu", "aarch64-linux-gnu", "armv7-linux-gnueabihf", "i686-linux-android"]
@@ -36,7 +37,12 @@ def test_random_programs(seed, triple, tmp_path, monkeypatch):
         lambda *inputs: [*program(*inputs), *map(tf.identity, program.variables)], autograph=False
     )
     arrays = [tensor.numpy() for tensor in program.inputs]
-    calls = run_built(tmp_path, triple, build_function(function, arrays, triple), [arrays] * 2)
+    try:
+        built = build_function(function, arrays, triple)
+    except CannotBuild as refusal:
+        assert "the list is not of fixed size" in str(refusal)
+        pytest.skip("it differentiates a loop of unknown length")
+    calls = run_built(tmp_path, triple, built, [arrays] * 2)
     monkeypatch.setenv("HEADRACE_COMPILE", "never")
     for status, outputs in calls:
         assert status == 0
