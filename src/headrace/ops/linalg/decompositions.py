@@ -18,6 +18,7 @@ from headrace.core.tensor import Array, Tensor
 from headrace.ops import arithmetic, casts, diagonals, joining, shapes, unary
 from headrace.ops.linalg import matrices, solvers
 from headrace.ops.linalg.matrices import LAPACK_TYPES, batched, inner, outer
+from headrace.ops.linalg.threads import on_one_thread
 
 Qr = Op("Qr(input: T) -> q: T, r: T", attrs={"full_matrices": False}, T=LAPACK_TYPES)
 Svd = Op(
@@ -46,6 +47,7 @@ def _qr_shape(x: Tensor, full_matrices: bool) -> list[Shape]:
 
 
 @Qr.kernel
+@on_one_thread
 def _qr_kernel(x: Array, full_matrices: bool) -> Sequence[Array]:
     if matrices.is_large(x):
         return matrices.factor_each(
@@ -93,6 +95,7 @@ def _finite_svd(x: Array, full_matrices: bool) -> Sequence[Array]:
 
 
 @Svd.kernel
+@on_one_thread
 def _svd_kernel(x: Array, compute_uv: bool, full_matrices: bool) -> list[Array]:
     if not compute_uv:
         return [*matrices.where_finite(lambda x: [np.linalg.svdvals(x)], x), _NOT_COMPUTED, _NOT_COMPUTED]
@@ -151,6 +154,7 @@ def _finite_eigh(x: Array) -> Sequence[Array]:
 
 
 @SelfAdjointEigV2.kernel
+@on_one_thread
 def _eigh_kernel(x: Array, compute_v: bool) -> Sequence[Array]:
     if not np.isfinite(x).all():
         x = np.tril(x)  # the upper triangle is not read, so it may hold anything
@@ -172,6 +176,7 @@ def _eigh_gradient(call: Call, of_values: Tensor, of_vectors: Tensor) -> list[Te
 
 
 @Eig.kernel
+@on_one_thread
 def _eig_kernel(x: Array, compute_v: bool, Tout: DType) -> list[Array]:
     found = matrices.where_finite(np.linalg.eig if compute_v else lambda x: [np.linalg.eigvals(x)], x)
     if x.dtype.kind != "c":  # TensorFlow sorts only for complex input

@@ -11,14 +11,15 @@ from headrace.core.tensor import Tensor
 from headrace.ops import arithmetic, casts, comparison, control_flow, diagonals, reductions, scans, unary
 from headrace.ops.linalg import decompositions, matrices, solvers
 from headrace.ops.linalg.matrices import LAPACK_TYPES, per_matrix
+from headrace.ops.linalg.threads import on_one_thread
 
 MatrixDeterminant = Op("MatrixDeterminant(input: T) -> output: T", T=LAPACK_TYPES)
 LogMatrixDeterminant = Op("LogMatrixDeterminant(input: T) -> sign: T, log_abs_determinant: T", T=LAPACK_TYPES)
 
 MatrixDeterminant.shape(lambda x: matrices.split_square(x)[0])
-MatrixDeterminant.kernel(np.linalg.det)
+MatrixDeterminant.kernel(on_one_thread(np.linalg.det))
 LogMatrixDeterminant.shape(lambda x: [matrices.split_square(x)[0]] * 2)
-LogMatrixDeterminant.kernel(np.linalg.slogdet)
+LogMatrixDeterminant.kernel(on_one_thread(np.linalg.slogdet))
 
 
 def _cofactors_by_svd(x: Tensor) -> Tensor:

@@ -27,6 +27,7 @@ from headrace.ops import (
 )
 from headrace.ops.linalg import matrices, solvers
 from headrace.ops.linalg.matrices import LAPACK_TYPES, per_matrix
+from headrace.ops.linalg.threads import on_one_thread
 
 MatrixLogarithm = Op("MatrixLogarithm(input: T) -> output: T", T=COMPLEX)
 MatrixSquareRoot = Op("MatrixSquareRoot(input: T) -> output: T", T=LAPACK_TYPES)
@@ -52,9 +53,9 @@ def _principal(function: Callable[[Array], Array], x: Array) -> Array:
 
 
 MatrixLogarithm.shape(matrices.square_shape)
-MatrixLogarithm.kernel(lambda x: _principal(matrices.scipy_linalg().logm, x))
+MatrixLogarithm.kernel(on_one_thread(lambda x: _principal(matrices.scipy_linalg().logm, x)))
 MatrixSquareRoot.shape(matrices.square_shape)
-MatrixSquareRoot.kernel(lambda x: _principal(matrices.scipy_linalg().sqrtm, x))
+MatrixSquareRoot.kernel(on_one_thread(lambda x: _principal(matrices.scipy_linalg().sqrtm, x)))
 
 
 @MatrixLogarithm.gradient

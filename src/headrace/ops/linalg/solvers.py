@@ -18,6 +18,7 @@ from headrace.ops import arithmetic, assertions, creation, diagonals, gather, sh
 from headrace.ops.elementwise import widened
 from headrace.ops.linalg import matrices
 from headrace.ops.linalg.matrices import LAPACK_TYPES, inner, outer
+from headrace.ops.linalg.threads import on_one_thread
 
 _SYSTEM = "(matrix: T, rhs: T) -> output: T"
 _TRIANGLE = {"lower": True, "adjoint": False}
@@ -49,6 +50,7 @@ def _invert_one(x: Array) -> Array:
 
 
 @MatrixInverse.kernel
+@on_one_thread
 def _inverse_kernel(x: Array, adjoint: bool) -> Array:
     x = widened(x)
     try:
@@ -86,6 +88,7 @@ def _solve_one(matrix: Array, rhs: Array) -> Array:
 
 
 @MatrixSolve.kernel
+@on_one_thread
 def _solve_kernel(matrix: Array, rhs: Array, adjoint: bool) -> Array:
     matrix = matrices.adjoint_array(matrix) if adjoint else matrix
     if matrices.is_large(matrix):
@@ -127,6 +130,7 @@ def _substitute(matrix: Array, rhs: Array, lower: bool) -> Array:
 
 
 @MatrixTriangularSolve.kernel
+@on_one_thread
 def _triangular_kernel(matrix: Array, rhs: Array, lower: bool, adjoint: bool) -> Array:
     if adjoint:
         matrix, lower = matrices.adjoint_array(matrix), not lower
@@ -164,6 +168,7 @@ def _cholesky_or_nan(x: Array) -> Array:
 
 
 @Cholesky.kernel
+@on_one_thread
 def _cholesky_kernel(x: Array) -> Array:
     if not matrices.is_large(x):
         with contextlib.suppress(np.linalg.LinAlgError):
@@ -189,6 +194,7 @@ def _lu_shape(x: Tensor, output_idx_type: DType) -> list[Shape]:
 
 
 @Lu.kernel
+@on_one_thread
 def _lu_kernel(x: Array, output_idx_type: DType) -> list[Array]:
     factors, rows = np.empty_like(x), np.empty(x.shape[:-1], output_idx_type.numpy)
     for index in np.ndindex(x.shape[:-2]) if x.size else ():
