@@ -40,8 +40,8 @@ def test_random_programs(seed, triple, tmp_path, monkeypatch):
     try:
         built = build_function(function, arrays, triple)
     except CannotBuild as refusal:
-        assert "the list is not of fixed size" in str(refusal)
-        pytest.skip("it differentiates a loop of unknown length")
+        assert "need Python" in str(refusal)
+        pytest.skip("a size in its gradient depends on the data")
     calls = run_built(tmp_path, triple, built, [arrays] * 2)
     monkeypatch.setenv("HEADRACE_COMPILE", "never")
     for status, outputs in calls:
