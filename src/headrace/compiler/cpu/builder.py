@@ -311,6 +311,12 @@ class Code:
         instruction = f"call {result or 'void'} {name}({', '.join(map(str, arguments))})"
         return self.value(result, instruction) if result else self.emit(instruction)
 
+    def hidden(self, number: int) -> Val:
+        """An int32 whose value LLVM cannot see. It is made once, on entry."""
+        name = f"%v{next(self._numbers)}"
+        self._entry.append(f'{name} = call i32 asm "", "=r,0"(i32 {number})')
+        return Val(self, I32, name)
+
     def scratch(self, type: Type, count: int) -> Val:
         """Stack memory."""
         name = f"%v{next(self._numbers)}"

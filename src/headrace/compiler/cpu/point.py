@@ -242,7 +242,12 @@ def first_lanes(code: Code, count: int | Val, lanes: int) -> Val | None:
         return None
     if isinstance(count, Val):
         return code.vector(I32, range(lanes)) < count.at_most(lanes).at_least(0).convert(I32)
-    return None if count >= lanes else code.vector(arithmetic.BOOL, [lane < count for lane in range(lanes)])
+    if count >= lanes:
+        return None
+    if code.target.vector_bytes <= 16:  # with no masked moves, a constant mask saves a branch for each lane
+        return code.vector(arithmetic.BOOL, [lane < count for lane in range(lanes)])
+    # Given a constant mask, LLVM makes some masked moves wider than the mask allows.
+    return code.vector(I32, range(lanes)) < code.hidden(count)
 
 
 def point_nanoseconds(kernel: Kernel, vector_axis: int, lanes: int) -> float:
