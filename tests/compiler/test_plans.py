@@ -97,7 +97,7 @@ def test_a_third_size_compiles_nothing(signature, compilations):
         return loss, tape.gradient(loss, w)
 
     function = tf.function(step, input_signature=signature)
-    for number, shape in enumerate([(8, 11), (5, 13), (7, 12), (3, 29)]):
+    for number, shape in enumerate([(8, 11), (5, 13), (7, 12), (3, 29), (2, 3), (16, 24), (37, 41)]):
         x = tf.random.stateless_normal([*shape, 24], [number, 0])
         compilations.clear()
         results = function(x)
@@ -171,3 +171,21 @@ def test_packed_weights_keep_to_the_groups_of_a_convolution(outputs):
     windows = np.lib.stride_tricks.sliding_window_view(image.numpy().reshape(6, 6, 8, 8), (3, 3), (0, 1))
     wanted = np.einsum("yxgcij,ijcgo->yxgo", windows, filters.numpy().reshape(3, 3, 8, 8, outputs))
     np.testing.assert_allclose(found, wanted.reshape(found.shape), atol=1e-4)
+
+
+def test_plans_with_one_prologue_keep_its_results_until_a_variable_changes():
+    rng = np.random.default_rng(0)
+    w, frozen = (
+        tf.Variable(rng.standard_normal((96, 256), np.float32)),
+        rng.standard_normal((256, 128), np.float32),
+    )
+    function = tf.function(lambda x: x @ (w * 2) @ frozen, input_signature=[tf.TensorSpec([None, 96])])
+    for step, rows in enumerate([16, 8, 16, 1, 8, 1100, 8, 16]):
+        if step % 3 == 2:
+            w.assign_add(tf.ones_like(w))
+        x = rng.standard_normal((rows, 96), np.float32)
+        np.testing.assert_allclose(function(x), x @ (w.numpy() * 2) @ frozen, rtol=1e-3, atol=0.05)
+    executable = function.get_concrete_function()._executable
+    first, second = (executable.compile([tf.ones([rows, 96]), w.handle]) for rows in (8, 16))
+    assert first.start and first.table.prologue == second.table.prologue
+    assert any(a is b and a.size == frozen.size for a in first._constants for b in second._constants)

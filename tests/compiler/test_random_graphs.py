@@ -13,6 +13,7 @@ from children import assert_none_fail
 from headrace.compiler import sizes
 from headrace.compiler.cpu.target import current_target
 from headrace.compiler.options import PASSES
+from headrace.compiler.program import Program as Compiled
 from headrace.core import guard
 
 SEEDS = range(*map(int, os.environ.get("HEADRACE_TEST_SEEDS", "0:48").split(":")))
@@ -98,11 +99,9 @@ def test_with_sizes_given_at_run_time(seed, monkeypatch):
         numbers = []
         sizes.with_numbers(kernel, lambda number: numbers.append(number) or number)
         varying = [at for at in range(len(numbers)) if chance.random() < 0.6]
-        other = iter(
-            [chance.randint(2, 90) if at in varying else number for at, number in enumerate(numbers)]
-        )
-        model = sizes.with_numbers(kernel, lambda _: next(other))
-        return sizes.template(model, numbers, varying).kernel, [numbers[at] for at in varying]
+        other = [chance.randint(2, 90) if at in varying else number for at, number in enumerate(numbers)]
+        return sizes.template(kernel, other, varying).kernel, [numbers[at] for at in varying]
 
+    monkeypatch.setattr(Compiled, "varies", lambda *_: chance.random() < 0.5)
     monkeypatch.setattr(sizes.Templates, "for_plan", lambda self: generalize)
     check(seed + 300_000, monkeypatch)

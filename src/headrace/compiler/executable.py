@@ -88,8 +88,8 @@ class Executable:
         from headrace.compiler.sizes import Templates
 
         target, family = current_target(), self.graph.family
-        plan = make_plan(self.graph, arguments, target, self._disabled, Executable)
         templates = Templates() if "share" in self._disabled else family.setdefault("templates", Templates())
+        plan = make_plan(self.graph, arguments, target, self._disabled, Executable, templates.lengths)
         table = Table(plan, target, templates, threaded="threads" not in self._disabled)
         return Runner(plan, table, family.setdefault("workspaces", []))
 

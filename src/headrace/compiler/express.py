@@ -8,8 +8,8 @@ import numpy as np
 
 from headrace.compiler.fuse import Fusion, Job, Unit
 from headrace.compiler.index import Axis, Computed, Domain, Index, Window
-from headrace.compiler.ir import Value
-from headrace.compiler.kernel import Access, Instruction, Kernel, Store
+from headrace.compiler.ir import Split, Value
+from headrace.compiler.kernel import Access, Instruction, Kernel, Limit, Store
 from headrace.core.dtypes import DType
 
 
@@ -17,26 +17,50 @@ def express(unit: Unit, fusion: Fusion) -> tuple[Kernel, list[Value], set[Value]
     """The kernel, the value in each of its buffers, and the values that it computes."""
     lead = unit.lead
     pattern = lead.target.attr.pattern if lead.kind == "dot" else None
-    if pattern:
-        loops = lead.target.attr.loops
-        domain = Domain(Axis(extent, at >= len(loops) - 3) for at, extent in enumerate(loops))
-        domain.may_split = lambda axis, inner: False
-    elif lead.kind == "dot":
-        domain = Domain([Axis(lead.target.size), Axis(lead.target.attr.terms, reduced=True)])
-        domain.solve(lambda: _factors(domain, lead.target))
-        # What follows the product must not cut the loops that its tiles run along too fine.
-        domain.may_split = lambda axis, inner: inner >= (16 if domain.axes[axis + 1].reduced else 4)
-    elif lead.kind in ("reduce", "scan"):
-        _, outer, length, inner = lead.target.attr
-        domain = Domain([Axis(outer), Axis(length, reduced=True), Axis(inner)])
-    else:
-        domain = Domain([Axis(lead.source.size)])
-    writer = domain.solve(lambda: _Writer(unit, fusion, domain))
-    instructions, stores = tuple(writer.instructions), tuple(writer.stores)
+    split = lead.target.attr.split if lead.kind in ("dot", "reduce") else None
+    domain = _loops(lead, split)
+    writer = domain.solve(lambda: _Writer(unit, fusion, domain, split))
+    axes, limit = domain.axes, None
+    if split and domain.length:
+        first, position, count = domain.ragged()
+        before = Index(0, tuple(term for term in position.terms if term[0] != first))
+        limit = Limit(first, Index(count) + before * -1, split.is_loose)
+        if split.parts == 1:
+            axes = [axis._replace(extent=1) if axis.counts_blocks else axis for axis in axes]
     kernel = Kernel(
-        tuple(domain.axes), instructions, stores, len(writer.buffers), lead.in_order, _has_separate_rows(lead)
+        tuple(axes),
+        tuple(writer.instructions),
+        tuple(writer.stores),
+        len(writer.buffers),
+        lead.in_order,
+        _has_separate_rows(lead),
+        pattern=pattern,
+        limit=limit,
     )
-    return kernel._replace(pattern=pattern), list(writer.buffers), writer.computed
+    return kernel, list(writer.buffers), writer.computed
+
+
+def _loops(lead: Job, split: Split | None) -> Domain:
+    if lead.kind not in ("dot", "reduce", "scan"):
+        return Domain([Axis(lead.source.size)])
+    attr = lead.target.attr
+    length = attr.terms if lead.kind == "dot" else attr.length
+    slots, block = (split.slots, split.block) if split else (1, length)
+    ragged = length if split and (split.is_loose or slots * block != length) else None
+    blocks, terms = Axis(slots, counts_blocks=True), [Axis(block, reduced=True)]
+    if lead.kind != "dot":
+        return Domain([Axis(attr.outer), blocks, *terms, Axis(attr.inner)], ragged)
+    if attr.pattern:
+        *results, images, height, width = attr.loops
+        terms = [Axis(extent, reduced=True) for extent in (images * block // length, height, width)]
+        domain = Domain([blocks, *map(Axis, results), *terms], ragged)
+        domain.may_split = lambda axis, inner: False
+        return domain
+    domain = Domain([blocks, Axis(lead.target.size // slots), *terms], ragged)
+    domain.solve(lambda: _factors(domain, lead.target))
+    # What follows the product must not cut the loops that its tiles run along too fine.
+    domain.may_split = lambda axis, inner: inner >= (16 if domain.axes[axis + 1].reduced else 4)
+    return domain
 
 
 def _has_separate_rows(job: Job) -> bool:
@@ -47,11 +71,16 @@ def _has_separate_rows(job: Job) -> bool:
 
 
 def _factors(domain: Domain, dot: Value) -> list[Index]:
-    return [domain.through(window, domain.flat()) for window in (dot.attr.left, dot.attr.right)]
+    left, right, terms, split = dot.attr[:4]
+    position = domain.flat()
+    if split:
+        extents = [split.slots, left.size // terms, split.block]
+        position = domain.through(Window.of(extents, [split.block, terms, 1]), position)
+    return [domain.through(window, position) for window in (left, right)]
 
 
 class _Writer:
-    def __init__(self, unit: Unit, fusion: Fusion, domain: Domain) -> None:
+    def __init__(self, unit: Unit, fusion: Fusion, domain: Domain, split: Split | None) -> None:
         self.fusion, self.domain = fusion, domain
         self.instructions: dict[Instruction, int] = {}
         self.stores: list[Store] = []
@@ -59,6 +88,13 @@ class _Writer:
         self.computed: set[Value] = set()
         self.evaluated: dict[tuple[Value, Index], int] = {}
         self.here = domain.flat(with_reduced=unit.lead.kind != "dot")
+        if split and unit.lead.kind == "reduce":
+            _, outer, length, inner, _ = unit.lead.target.attr
+            extents, strides = (
+                [outer, split.slots, split.block * inner],
+                [length * inner, split.block * inner, 1],
+            )
+            self.here = domain.through(Window.of(extents, strides), self.here)
         for job in unit.jobs:
             self._write(job)
 
@@ -81,6 +117,10 @@ class _Writer:
             self.stores.append(Store(self._access(target, here), result))
         else:
             index = self.domain.flat(with_reduced=job.kind == "scan")
+            _, outer, _, inner, split = target.attr
+            if split:
+                layout = Window.of([outer, split.slots, inner], [inner, outer * inner, 1])
+                index = self.domain.through(layout, index)
             self.stores.append(Store(self._access(target, index), result, job.kind, target.attr.combine))
 
     def _access(self, value: Value, index: Index) -> Access:
@@ -111,11 +151,15 @@ class _Writer:
             source, *shift = value.inputs
             return self._evaluate(source, self._through(value.attr, index, shift[0] if shift else None))
         self.computed.add(value)
+        if value.op == "total":
+            return self._emit(
+                "load", value.dtype, attr=self._access(value.inputs[0], index)._replace(parts=value.attr)
+            )
         if value.op == "iota":
             return self._emit("iota", value.dtype, attr=index)
         if value.op == "dot":
-            return self._emit(
-                "dot", value.dtype, attr=tuple(map(self._access, value.inputs, _factors(self.domain, value)))
-            )
+            factors = _factors(self.domain, value)
+            assert all(factor.is_affine for factor in factors), value.attr
+            return self._emit("dot", value.dtype, attr=tuple(map(self._access, value.inputs, factors)))
         operands = tuple(self._evaluate(operand, index) for operand in value.inputs)
         return operands[0] if value.op == "copy" else self._emit(value.op, value.dtype, operands)

@@ -65,6 +65,9 @@ class Index:
                 yield atom
 
 
+_NOWHERE = Index()
+
+
 def _term_order(term: tuple[Atom, int]) -> tuple[int, str]:
     return (term[0], "") if isinstance(term[0], int) else (-1, repr(term[0]))
 
@@ -131,6 +134,7 @@ class Window(NamedTuple):
 class Axis(NamedTuple):
     extent: int
     reduced: bool = False
+    counts_blocks: bool = False  # of a sum that is split
 
 
 class _Split(Exception):
@@ -139,10 +143,13 @@ class _Split(Exception):
 
 
 class Domain:
-    """A kernel's loops. They start as few as possible, and are split when that keeps an index affine."""
+    """A kernel's loops. They start as few as possible, and are split when that keeps an index affine.
 
-    def __init__(self, axes: Iterable[Axis]) -> None:
-        self.axes = [axis for axis in axes if axis.extent != 1]
+    If the blocks of a sum reach beyond its end, `length` is how many terms it really has.
+    """
+
+    def __init__(self, axes: Iterable[Axis], length: int | None = None) -> None:
+        self.axes, self.length = [axis for axis in axes if axis.extent != 1], length
         self.may_split: Callable[[int, int], bool] = lambda axis, inner: True
 
     def solve(self, build: Callable[[], Result]) -> Result:
@@ -151,9 +158,35 @@ class Domain:
             try:
                 return build()
             except _Split as split:
-                extent, reduced = self.axes[split.axis]
-                parts = [Axis(extent // split.inner, reduced), Axis(split.inner, reduced)]
-                self.axes[split.axis : split.axis + 1] = parts
+                axis = self.axes[split.axis]
+                extents = axis.extent // split.inner, split.inner
+                self.axes[split.axis : split.axis + 1] = [axis._replace(extent=each) for each in extents]
+
+    def ragged(self) -> tuple[int, Index, int]:
+        """The first reduced axis; its position over all blocks; and the number of such positions."""
+        assert self.length is not None
+        first, *inner = (number for number, axis in enumerate(self.axes) if axis.reduced)
+        axes = [*(number for number, axis in enumerate(self.axes) if axis.counts_blocks), first]
+        strides = row_major_strides([self.axes[number].extent for number in axes])
+        count = self.length // math.prod(self.axes[number].extent for number in inner)
+        return first, Index(0, tuple(zip(axes, strides, strict=True))), count
+
+    def _along_sum(self, index: Index) -> tuple[Index, int]:
+        """The terms of `index` that run through a ragged sum from block to block, and their last value."""
+        if self.length is not None:
+            first, position, count = self.ragged()
+            summed = position * index.stride(first)
+            if set(summed.terms) <= set(index.terms):
+                return summed, (count - 1) * index.stride(first)
+        return _NOWHERE, 0
+
+    def _can_split(self, axis: int, inner: int) -> bool:
+        if self.length is not None:
+            first, _, count = self.ragged()
+            if axis == first and count % inner:
+                return False
+        extent = self.axes[axis].extent
+        return 1 < inner < extent and extent % inner == 0 and self.may_split(axis, inner)
 
     def flat(self, with_reduced: bool = True) -> Index:
         """The position in row-major order."""
@@ -171,23 +204,27 @@ class Domain:
         return result
 
     def _divide(self, index: Index, divisor: int) -> tuple[Index, Index]:
-        exact = tuple((atom, factor // divisor) for atom, factor in index.terms if factor % divisor == 0)
-        rest = Index(index.constant, tuple(term for term in index.terms if term[1] % divisor))
+        inexact = {atom for atom, factor in index.terms if factor % divisor}
+        summed, reach = self._along_sum(index)
+        if abs(reach) < divisor:  # the blocks together stay below it, though their loops might not
+            inexact.update(summed.leaves())
+        exact = tuple((atom, factor // divisor) for atom, factor in index.terms if atom not in inexact)
+        rest = Index(index.constant, tuple(term for term in index.terms if term[0] in inexact))
         low, high = self._range(rest)
         quotient = Index(low // divisor, exact)
         rest += Index(-(low // divisor) * divisor)
         if low // divisor == high // divisor:
             return quotient, rest
         for atom, factor in rest.terms:
-            if isinstance(atom, int):
-                inner, extent = divisor // math.gcd(divisor, factor), self.axes[atom].extent
-                if inner < extent and extent % inner == 0 and self.may_split(atom, inner):
-                    raise _Split(atom, inner)
+            if isinstance(atom, int) and self._can_split(atom, inner := divisor // math.gcd(divisor, factor)):
+                raise _Split(atom, inner)
         quotient += Index(0, ((Quotient(rest, divisor), 1),))
         return quotient, Index(0, ((Remainder(rest, divisor), 1),))
 
     def _range(self, index: Index) -> tuple[int, int]:
-        low = high = index.constant
+        summed, reach = self._along_sum(index)
+        index = index + summed * -1 if summed.terms else index
+        low, high = index.constant + min(0, reach), index.constant + max(0, reach)
         for atom, factor in index.terms:
             if isinstance(atom, int):
                 top = self.axes[atom].extent - 1

@@ -11,6 +11,7 @@ Values have sizes but no shapes, so a reshape is nothing at all. The ops, and th
     reduce      a Fold of the middle axis of [outer, length, inner]
     scan        the same, keeping each running total
     dot         a Dot: a sum of products, with strided operands
+    total       a Parts: it folds the partial results of a reduce or dot that has a Split
     load        (variable, the effect after which it is read or None)
     store       the variable
     host        a HostCall: Python runs it, or a C function
@@ -35,7 +36,8 @@ from headrace.core.source import Source
 from headrace.core.tensor import Tensor
 
 STRUCTURAL = frozenset(
-    "const input iota view place scatter reduce scan dot load store host loop branch carry result".split()
+    """const input iota view place scatter reduce scan dot total
+    load store host loop branch carry result""".split()
 )
 
 
@@ -99,11 +101,25 @@ class Scatter(NamedTuple):
     collides: bool  # two updates may hit one element, so they must go in order
 
 
+class Split(NamedTuple):
+    """A sum in blocks, the last of which may be short. Its value is [slots, *results]."""
+
+    parts: int
+    block: int
+    is_loose: bool  # the sum's length differs between plans, and one kernel should serve them all
+
+    @property
+    def slots(self) -> int:
+        """Loops of one step vanish, so a loose sum is laid out for two parts even if it has one."""
+        return max(self.parts, 1 + self.is_loose)
+
+
 class Fold(NamedTuple):
     combine: str
     outer: int
     length: int
     inner: int
+    split: Split | None = None
 
 
 class Dot(NamedTuple):
@@ -112,6 +128,7 @@ class Dot(NamedTuple):
     left: Window
     right: Window
     terms: int
+    split: Split | None = None
     pattern: str | None = None  # a 3x3 "convolution" or "filter gradient", which Winograd's method suits
     loops: tuple[int, ...] = ()  # with a pattern: the extents that show it, three of terms last
 

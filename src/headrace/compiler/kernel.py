@@ -49,9 +49,27 @@ class Instruction(NamedTuple):
     attr: Any = None
 
 
+class Parts(NamedTuple):
+    """Partial results, `stride` apart, that a load folds in order. Floats are added in float64."""
+
+    count: int  # type: ignore[assignment]
+    stride: int
+    combine: str
+    is_loose: bool
+
+
 class Access(NamedTuple):
     buffer: int  # the position among the kernel's arguments
     index: Index  # type: ignore[assignment]
+    parts: Parts | None = None
+
+
+class Limit(NamedTuple):
+    """Cuts a sum's last block short: `axis` takes at most `steps`, which depends on the block's number."""
+
+    axis: int
+    steps: Index
+    is_loose: bool
 
 
 class Store(NamedTuple):
@@ -80,6 +98,7 @@ class Kernel(NamedTuple):
     has_separate_rows: bool = False  # though `in_order`, no two positions on the first axis collide
     repeats: int = 1  # each point is independent of the others, and is computed this often in a row
     pattern: str | None = None  # of its dot (see `ir.Dot`); a back end may ignore it
+    limit: Limit | None = None
 
     @property
     def points(self) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple, Protocol
 
 from headrace.compiler.arena import lay_out
@@ -50,9 +50,10 @@ def make_plan(
     machine: Machine,
     disabled: frozenset[str],
     executable: Callable[[Graph], object],
+    lengths: dict[Hashable, int] | None = None,
 ) -> Plan:
     """Plan `graph` for arguments shaped like these. `executable` wraps parts that must be compiled later."""
-    program = Program(disabled)
+    program = Program(disabled, {} if lengths is None else lengths)
     root, specializer = program.root, Specializer(graph.name, program, machine.native_dtypes, executable)
     with override(graph=specializer, recorders=()):
         inputs = [specializer.argument(position, example) for position, example in enumerate(arguments)]

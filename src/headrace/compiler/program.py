@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,12 +21,24 @@ PREDICATES = frozenset({"eq", "ne", "lt", "le"})
 
 
 class Program:
-    def __init__(self, disabled: frozenset[str]) -> None:
-        self.disabled = disabled
+    """`lengths` is shared by the plans of a function: what each of its sums was first seen to have."""
+
+    def __init__(self, disabled: frozenset[str], lengths: dict[Hashable, int]) -> None:
+        self.disabled, self._lengths = disabled, lengths
+        self._sums: Counter[Hashable] = Counter()
         self.root = self.block = Block(None)
         self.origin = Origin("", current_source())
         self._order = itertools.count()
         self._made: dict[tuple[Any, ...], Value] = {}
+
+    def varies(self, kind: str, length: int, results: int) -> bool:
+        """Whether the sum being lowered has had another length, in a plan where it had as many results."""
+        site = self.origin, kind
+        self._sums[site] += 1
+        key = site, self._sums[site], results
+        if self._lengths.setdefault(key, length) != length:
+            self._lengths[key] = -1
+        return self._lengths[key] < 0
 
     def node(
         self,

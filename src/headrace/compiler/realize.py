@@ -33,7 +33,7 @@ NOTHING = Expression({}, 0, False)
 
 
 def _may_inline(value: Value) -> bool:
-    return value.op in ("view", "iota") or (value.is_elementwise and value.op != "copy")
+    return value.op in ("view", "iota", "total") or (value.is_elementwise and value.op != "copy")
 
 
 class Realization:
@@ -42,7 +42,7 @@ class Realization:
         for value in live.values:
             if value.op in ("store", "host", "loop", "branch"):
                 self.in_memory.update(live.operands(value))
-            elif value.op == "dot":
+            elif value.op in ("dot", "total"):
                 self.in_memory.update(value.inputs)
             elif value.op == "view" and len(value.inputs) > 1:
                 self.in_memory.add(value.inputs[0])
@@ -50,7 +50,7 @@ class Realization:
         self.expressions: dict[Value, Expression] = {}
         uses = self._count_uses(live)
         for value in live.values:
-            if value.is_elementwise or value.op in ("view", "iota"):
+            if value.is_elementwise or value.op in ("view", "iota", "total"):
                 self.expressions[value] = self._expression(value)
             must_stand_alone = not _may_inline(value) or (value.is_elementwise and not inline)
             if must_stand_alone or value in self.in_memory or self._is_worth_keeping(value, uses[value]):
@@ -86,6 +86,8 @@ class Realization:
         return Expression({value: True}, 2, False) if value in self.realized else self.expressions[value]
 
     def _expression(self, value: Value) -> Expression:
+        if value.op == "total":
+            return Expression({value.inputs[0]: False}, 10, False)
         total = sum(map(self.operand, dict.fromkeys(value.inputs)), NOTHING)
         if value.op != "view":
             return total._replace(cost=total.cost + (1 if value.op in _CHEAP_OPS else 10))

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from headrace.compiler.index import Window, compose
 from headrace.compiler.ir import Scatter, Value
 
@@ -12,6 +14,10 @@ if TYPE_CHECKING:
     from headrace.compiler.program import Program
 
 Rule = Callable[["Program", Value], Value | None]
+
+_ARITHMETIC: dict[str, np.ufunc] = {
+    "add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide, "neg": np.negative,
+}  # fmt: skip
 
 
 def bounds(value: Value) -> tuple[int, int] | None:
@@ -127,6 +133,15 @@ def neutral_operand(program: Program, value: Value) -> Value | None:
     return None
 
 
+def constant_arithmetic(program: Program, value: Value) -> Value | None:
+    """So that a factor such as 2 / n is one number, whatever the size of the array that it fills."""
+    numbers = [operand.uniform for operand in value.inputs]
+    if value.op not in _ARITHMETIC or not value.dtype.is_floating or any(each is None for each in numbers):
+        return None
+    with np.errstate(all="ignore"):
+        return program.fill(_ARITHMETIC[value.op](*numbers), value.size, value.dtype)
+
+
 def before_broadcast(program: Program, value: Value) -> Value | None:
     """Compute on operands that are all broadcast alike, and broadcast the result."""
     if not all(operand.op == "view" and len(operand.inputs) == 1 for operand in value.inputs):
@@ -180,7 +195,7 @@ def update_of_own_element(program: Program, value: Value) -> Value | None:
 
 
 _ESSENTIAL: dict[str, list[Rule]] = {"view": [whole_view], "place": [one_piece_or_none]}
-_ELEMENTWISE: list[Rule] = [known_from_bounds, neutral_operand, before_broadcast]
+_ELEMENTWISE: list[Rule] = [known_from_bounds, neutral_operand, constant_arithmetic, before_broadcast]
 _RULES: dict[str, list[Rule]] = {
     "view": [whole_view, constant_shift, view_of_view, element_of_constant, view_of_piece],
     "place": [one_piece_or_none],

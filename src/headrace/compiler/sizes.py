@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from headrace.compiler.index import Atom, Index, Quotient, Remainder
+from headrace.compiler.ir import Origin
 from headrace.compiler.kernel import Access, Instruction, Kernel, Varying
 
 _OUTGROWN = 32  # a kernel that was scheduled for this many times fewer points is scheduled again
 _MOST_TEMPLATES = 4096
+
+Change = Callable[[int], int]
 
 
 class Template(NamedTuple):
@@ -19,21 +22,35 @@ class Template(NamedTuple):
     varying: list[int]  # positions among those
 
 
-def with_numbers(kernel: Kernel, change: Callable[[int], int]) -> Kernel:
-    """The kernel with each number that depends on shapes passed through `change`, in a fixed order."""
+def with_numbers(kernel: Kernel, change: Change, change_loose: Change | None = None) -> Kernel:
+    """The kernel with each number that depends on shapes passed through `change`, in a fixed order.
+
+    Those that follow the length of a loose sum go through `change_loose` instead, if it is given.
+    """
+    limit, loose = kernel.limit, change_loose or change
+    loose_axes = {limit.axis, *limit.steps.leaves()} if limit and limit.is_loose else set()
+
+    def along(axis: Atom) -> Change:
+        return loose if axis in loose_axes else change
 
     def atom(old: Atom) -> Atom:
         return (
             type(old)(index(old.index), change(old.divisor)) if isinstance(old, Quotient | Remainder) else old
         )
 
-    def index(old: Index) -> Index:
+    def index(old: Index, constant: Change = change) -> Index:
         # Code is generated differently for unit strides, so they stay.
-        terms = tuple((atom(each), stride if stride == 1 else change(stride)) for each, stride in old.terms)
-        return Index(change(old.constant), terms)
+        terms = tuple((atom(each), step if step == 1 else strides(each)(step)) for each, step in old.terms)
+        return Index(constant(old.constant), terms)
+
+    def strides(axis: Atom) -> Change:
+        return change if limit and axis == limit.axis else along(axis)
 
     def access(old: Access) -> Access:
-        return old._replace(index=index(old.index))
+        if parts := old.parts:
+            count = (loose if parts.is_loose else change)(parts.count)
+            parts = parts._replace(count=count, stride=change(parts.stride))
+        return Access(old.buffer, index(old.index), parts)
 
     def instruction(old: Instruction) -> Instruction:
         convert: dict[str, Callable[..., object]] = {
@@ -42,21 +59,37 @@ def with_numbers(kernel: Kernel, change: Callable[[int], int]) -> Kernel:
         return old._replace(attr=convert[old.op](old.attr)) if old.op in convert else old
 
     return kernel._replace(
-        axes=tuple(axis._replace(extent=change(axis.extent)) for axis in kernel.axes),
+        axes=tuple(axis._replace(extent=along(at)(axis.extent)) for at, axis in enumerate(kernel.axes)),
         instructions=tuple(map(instruction, kernel.instructions)),
         stores=tuple(store._replace(target=access(store.target)) for store in kernel.stores),
         repeats=kernel.repeats if kernel.repeats == 1 else change(kernel.repeats),
+        limit=limit and limit._replace(steps=index(limit.steps, along(limit.axis))),
     )
 
 
 def template(kernel: Kernel, numbers: list[int], varying: list[int]) -> Template:
-    slots, positions = {position: slot for slot, position in enumerate(varying)}, iter(range(len(numbers)))
+    """`kernel` with these numbers in place of its own."""
+    marked = list(numbers)
+    for slot, position in enumerate(varying):
+        marked[position] = Varying(numbers[position], slot)
+    remaining = iter(marked)
+    return Template(with_numbers(kernel, lambda _: next(remaining)), numbers, varying)
 
-    def marked(number: int) -> int:
-        slot = slots.get(next(positions))
-        return number if slot is None else Varying(number, slot)
 
-    return Template(with_numbers(kernel, marked) if varying else kernel, numbers, varying)
+def _skeleton(kernel: Kernel) -> tuple[Kernel, list[int], set[int]]:
+    """The kernel without its numbers; the numbers; and which of them follow a loose sum."""
+    numbers: list[int] = []
+    loose: set[int] = set()
+
+    def take(number: int) -> int:
+        numbers.append(number)
+        return 0
+
+    def take_loose(number: int) -> int:
+        loose.add(len(numbers))
+        return take(number)
+
+    return with_numbers(kernel, take, take_loose), numbers, loose
 
 
 class Templates:
@@ -64,35 +97,35 @@ class Templates:
 
     def __init__(self) -> None:
         self._known: dict[Hashable, Template] = {}
+        self._first_numbers: dict[Origin, set[int]] = defaultdict(set)  # in the first plan, by op
+        self.lengths: dict[Hashable, int] = {}  # see `Program.varies`
 
-    def for_plan(self) -> Callable[[Kernel, Hashable], tuple[Kernel, list[int]]]:
+    def for_plan(self) -> Callable[[Kernel, tuple[Origin, ...]], tuple[Kernel, list[int]]]:
         """A function from each kernel of a plan, and where it came from, to what to compile and its sizes."""
         occurrences: Counter[Hashable] = Counter()
-        if len(self._known) > _MOST_TEMPLATES:
-            self._known.clear()
+        if len(self._known) + len(self.lengths) > _MOST_TEMPLATES:
+            for table in (self._known, self._first_numbers, self.lengths):
+                table.clear()
+        settled = set(self._first_numbers)
 
-        def generalize(kernel: Kernel, origin: Hashable) -> tuple[Kernel, list[int]]:
-            numbers: list[int] = []
-            skeleton = with_numbers(kernel, lambda number: numbers.append(number) or 0), origin  # type: ignore[func-returns-value]
-            occurrences[skeleton] += 1
-            key = skeleton, occurrences[skeleton]
-            known = self._known.get(key) or Template(kernel, numbers, [])
-            differing = {
-                at for at, pair in enumerate(zip(numbers, known.numbers, strict=True)) if pair[0] != pair[1]
-            }
+        def generalize(kernel: Kernel, origins: tuple[Origin, ...]) -> tuple[Kernel, list[int]]:
+            skeleton, numbers, differing = _skeleton(kernel)
+            occurrences[skeleton, origins] += 1
+            key = skeleton, origins, occurrences[skeleton, origins]
+            known = self._known.get(key)
+            if known is None:
+                known = Template(kernel, numbers, [])
+                # A kernel of a new form: the numbers that its ops have not had before will change again.
+                if seen := [self._first_numbers[origin] for origin in origins if origin in settled]:
+                    familiar = set[int]().union(*seen)
+                    differing.update(at for at, number in enumerate(numbers) if number not in familiar)
+                for origin in set(origins) - settled:
+                    self._first_numbers[origin].update(numbers)
+            differing.update(at for at, number in enumerate(numbers) if number != known.numbers[at])
             if not differing.issubset(known.varying) or kernel.points > _OUTGROWN * known.kernel.points:
                 # The larger of the two guides the schedule, as that is where the time goes.
-                guide = iter(known.numbers)
-                model = (
-                    kernel
-                    if kernel.points > known.kernel.points
-                    else with_numbers(kernel, lambda _: next(guide))
-                )
-                known = template(
-                    model,
-                    numbers if model is kernel else known.numbers,
-                    sorted(differing.union(known.varying)),
-                )
+                guide = numbers if kernel.points > known.kernel.points else known.numbers
+                known = template(kernel, guide, sorted(differing.union(known.varying)))
             self._known[key] = known
             return known.kernel, [numbers[position] for position in known.varying]
 

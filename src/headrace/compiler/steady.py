@@ -11,7 +11,7 @@ from headrace.compiler.index import Axis, Domain, Window, compose, row_major_str
 from headrace.compiler.ir import Block, Value
 from headrace.compiler.prune import Live
 
-_PURE = frozenset({"view", "place", "scatter", "reduce", "scan", "dot"})
+_PURE = frozenset({"view", "place", "scatter", "reduce", "scan", "dot", "total"})
 _WORTH_PACKING_BYTES = 16 << 10
 _ROWS_THAT_REPAY_PACKING = 1024  # with this many, a product can afford to pack its panels on each run
 
@@ -60,7 +60,7 @@ def _is_reused(dot: Value) -> bool:
 
 def _pack(dot: Value, widest: int) -> None:
     (left, right), windows, terms = dot.inputs, dot.attr[:2], dot.attr.terms
-    domain = Domain([Axis(dot.size), Axis(terms, reduced=True)])
+    domain = Domain([Axis(dot.attr.left.size // terms), Axis(terms, reduced=True)])
     # Both operands cut the loops: a panel must not straddle two groups of a convolution.
     _, index = domain.solve(lambda: [domain.through(window, domain.flat()) for window in windows])
     extents, strides = [axis.extent for axis in domain.axes], [*map(index.stride, range(len(domain.axes)))]

@@ -58,7 +58,7 @@ class _Nest:
         return [
             number
             for number, (op, dtype, _, attr) in enumerate(self.kernel.instructions)
-            if op == "load" and dtype.size >= 4 and attr.index.is_affine
+            if op == "load" and dtype.size >= 4 and attr.index.is_affine and not attr.parts
             if attr.index.stride(axis) == 1 and attr.index.stride(self.vector_axis) not in (0, 1)
         ]
 

@@ -18,7 +18,7 @@ from headrace.compiler.cpu.builder import BYTE, I32, I64, Code, Slot, Type, Val
 from headrace.compiler.cpu.point import Launch, Point, Size, entry, first_lanes, pieces, unflatten
 from headrace.compiler.cpu.tiling import Tiling
 from headrace.compiler.index import Index, row_major_strides
-from headrace.compiler.kernel import Access, Kernel, Varying
+from headrace.compiler.kernel import Access, Kernel
 
 Masks = list[Val | None]
 
@@ -127,7 +127,7 @@ class _Product:
         """Yield how far each index has moved: once inside the loops, or once a term of those unrolled."""
         looped: list[int] = self.tiling.terms[:]
         unrolled: dict[int, range] = {}
-        while looped and not isinstance(extent := self.kernel.axes[looped[-1]].extent, Varying):
+        while looped and not isinstance(extent := point.extent(looped[-1]), Val):
             if extent * math.prod(map(len, unrolled.values())) > 4:
                 break
             unrolled = {looped.pop(): range(extent), **unrolled}
@@ -216,7 +216,7 @@ class _Product:
         width = len(totals[0])
         work = sum(
             arithmetic.cost(op, dtype) for op, dtype, _, _ in self.kernel.instructions[1:] if op != "load"
-        )
+        ) + sum(10 for op, _, _, attr in self.kernel.instructions if op == "load" and attr.parts)
         if work <= (6 if self.tiling.count(self.tiling.terms) <= 128 else 3):
             yield from enumerate(totals)
             return

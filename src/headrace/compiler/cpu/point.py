@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from headrace.compiler.cpu import arithmetic
-from headrace.compiler.cpu.builder import BYTE, I32, I64, POINTER, Code, Val
+from headrace.compiler.cpu.builder import BYTE, F64, I32, I64, POINTER, Code, Slot, Val
 from headrace.compiler.index import Computed, Index, Quotient
-from headrace.compiler.kernel import Access, Kernel, Store, Varying
+from headrace.compiler.kernel import Access, Kernel, Parts, Store, Varying
 from headrace.core.dtypes import DType
 
 ENTRY = "kernel"
@@ -106,7 +106,11 @@ class Point:
         return self._sizes[number.slot]
 
     def extent(self, axis: int) -> Size:
-        return self.size(self.kernel.axes[axis].extent)
+        """Once a block of a split sum is fixed, this is how far `axis` runs in that block."""
+        extent, limit = self.size(self.kernel.axes[axis].extent), self.kernel.limit
+        if limit and limit.axis == axis and self.counters.keys() >= set(limit.steps.leaves()):
+            return self._index(limit.steps).at_most(extent)
+        return extent
 
     @contextlib.contextmanager
     def items(self, extents: Sequence[Size]) -> Iterator[list[Val]]:
@@ -195,7 +199,24 @@ class Point:
         mask = self.mask or self.code.constant(arithmetic.BOOL.of(self.lanes), 1)
         return start, places, _spread(mask, places)
 
+    def _total(self, access: Access, parts: Parts, dtype: DType) -> Val:
+        element, access = arithmetic.stored_type(dtype), access._replace(parts=None)
+        first = self.load(access, dtype)
+        running = F64 if dtype.is_floating and parts.combine == "add" else first.type
+        total, moved = Slot(first.convert(running)), copy.copy(self)
+        with self.code.loop(1, self.size(parts.count)) as part:
+            moved.pointers = self.pointers.copy()
+            moved.pointers[access.buffer] = self.pointers[access.buffer].offset(
+                element, part * self.size(parts.stride)
+            )
+            total.set(
+                arithmetic.combine(parts.combine, total.get(), moved.load(access, dtype).convert(running))
+            )
+        return total.get().convert(first.type)
+
     def load(self, access: Access, dtype: DType) -> Val:
+        if access.parts:
+            return self._total(access, access.parts, dtype)
         element = arithmetic.stored_type(dtype)
         if near := self._near_lanes(access, dtype):
             start, places, mask = near
@@ -255,7 +276,8 @@ def point_nanoseconds(kernel: Kernel, vector_axis: int, lanes: int) -> float:
 
     def moving(access: Access) -> float:
         stride = access.index.stride(vector_axis)
-        return 3 if stride in (0, 1) else 10 if stride in _NEAR_STRIDES else 2 * lanes
+        each = 3 if stride in (0, 1) else 10 if stride in _NEAR_STRIDES else 2 * lanes
+        return each * (2 * access.parts.count if access.parts else 1)
 
     total = sum(moving(store.target) for store in kernel.stores)
     for (op, dtype, _, attr), axes in zip(kernel.instructions, axes_used(kernel), strict=True):

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from headrace.compiler.cpu.kernel_runs import Boxes, KernelRuns
-from headrace.compiler.cpu.memory import new_block, new_result, release_kept
+from headrace.compiler.cpu.memory import aligned_constant, new_block, new_result, release_kept
 from headrace.compiler.cpu.sharing import SHORT, Sharing
 from headrace.compiler.cpu.table import Table
 from headrace.compiler.cpu.walker import Frame, Row
@@ -21,7 +21,7 @@ from headrace.compiler.plan import Plan
 from headrace.compiler.steps import Buffer, Step
 from headrace.core import errors, guard, storage
 from headrace.core.source import explain_failure
-from headrace.core.storage import Cell, aligned_empty
+from headrace.core.storage import Cell
 from headrace.core.tensor import Array, EagerTensor, Tensor
 
 _array_of, _is_owned, _version_of = map(operator.attrgetter, ("array", "owned", "version"))
@@ -54,7 +54,9 @@ class Workspace:
             }
             frame = self.frames[runner]
             frame[len(frame) - len(self.views) :] = [array.ctypes.data for array in self.views.values()]
-        self.tenant, self.address, self.versions = runner.table, self.frames[runner].ctypes.data, None
+        if guard.side or not (runner.start and self.tenant and self.tenant.prologue == runner.table.prologue):
+            self.versions = None
+        self.tenant, self.address = runner.table, self.frames[runner].ctypes.data
 
 
 class Runner:
@@ -62,7 +64,7 @@ class Runner:
 
     def __init__(self, plan: Plan, table: Table, idle: list[Workspace]) -> None:
         self.plan, self.table, self.idle, self.runtime = plan, table, idle, table.runtime
-        self.start, self.end = table.positions[plan.start], len(table.steps)
+        self.start, self.end = table.start, len(table.steps)
         shared_costs = table.rows[table.rows[:, Row.CHUNKS] > 0, Row.COST]
         self.is_parallel = bool(len(shared_costs))
         self.sharing = Sharing() if (shared_costs < SHORT).any() else None
@@ -73,7 +75,7 @@ class Runner:
         self.handles = [buffer.source.handle for buffer in variables]
         self.read_only = sum(buffer not in table.written for buffer in variables)  # these come first
         self.writes_variables = self.read_only < len(variables)
-        self._constants = [_aligned(buffer.source) for buffer in table.at_home("constant")]
+        self._constants = [aligned_constant(buffer.source) for buffer in table.at_home("constant")]
         self._kernel_runs = KernelRuns(table)
         self._outputs = [self._how_to_return(output) for output in plan.outputs]
 
@@ -251,12 +253,6 @@ class Runner:
 
 def _unbox(buffer: Buffer, arguments: Sequence[Tensor], boxes: Boxes) -> Tensor:
     return arguments[buffer.source] if buffer.home == "argument" else boxes[buffer]
-
-
-def _aligned(array: Array) -> Array:
-    copy = aligned_empty(array.shape, array.dtype)
-    copy[...] = array
-    return copy
 
 
 def _references_when_unshared() -> int:

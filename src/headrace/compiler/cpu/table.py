@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import functools
+import hashlib
+from collections.abc import Hashable
+
 import numpy as np
 
 from headrace.compiler.cpu import jit
 from headrace.compiler.cpu.direct import adapt
+from headrace.compiler.cpu.memory import constant_identity
 from headrace.compiler.cpu.point import ENTRY
 from headrace.compiler.cpu.runtime import runtime_for
 from headrace.compiler.cpu.target import Target
@@ -39,6 +44,7 @@ class Table:
             self.positions[step] = len(self.steps)
             if step.kind not in ("label", "undefined"):
                 self.steps.append(step)
+        self.start = self.positions[plan.start]
         self.python_steps: dict[int, Step] = {}
         self._libraries: list[jit.Library] = []  # keeps their code mapped
         self._generalize = templates.for_plan()
@@ -55,6 +61,22 @@ class Table:
     def exits(self) -> list[Step]:
         """The steps that leave native code, other than to raise."""
         return [step for step in self.python_steps.values() if step.kind == "copy" or step.detail[0].reason]
+
+    @functools.cached_property
+    def prologue(self) -> Hashable:
+        """Equal for two plans only if their prologues leave the same things in the same places."""
+        variables = {buffer: at for at, buffer in enumerate(self.at_home("variable"))}
+
+        def place(buffer: Buffer) -> Hashable:
+            if buffer.home == "constant":
+                return constant_identity(buffer.source)
+            return buffer.home, variables.get(buffer, buffer.offset), buffer.nbytes, buffer.is_kept
+
+        steps = [
+            (step.detail, *map(place, step.arguments or step.reads + step.writes))
+            for step in self.steps[: self.start]
+        ]
+        return hashlib.sha256(repr(steps).encode()).digest()
 
     def is_shared(self, step: Step) -> bool:
         return bool(self.rows[self.positions[step], Row.CHUNKS])

@@ -44,8 +44,9 @@ class Tiling:
         self.left, self.right = (access.index for access in kernel.dot.attr)
         self.terms = [number for number, axis in enumerate(kernel.axes) if axis.reduced]
         *others, self.column = (number for number, axis in enumerate(kernel.axes) if not axis.reduced)
-        self.rows = [axis for axis in others if not self.right.stride(axis)]
-        self.panels = [axis for axis in others if self.right.stride(axis) and not self.left.stride(axis)]
+        free = [axis for axis in others if not kernel.axes[axis].counts_blocks]
+        self.rows = [axis for axis in free if not self.right.stride(axis)]
+        self.panels = [axis for axis in free if self.right.stride(axis) and not self.left.stride(axis)]
         self.batch = [axis for axis in others if axis not in self.rows + self.panels]
         self.lanes = lanes_for(code, kernel.axes[self.column].extent, self.itemsize)
         self.vectors = pieces(self.count([self.column]), self.lanes)

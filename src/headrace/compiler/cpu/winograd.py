@@ -231,18 +231,9 @@ def emit_convolution(code: Code, kernel: Kernel) -> Launch:
                         point, w.corner(point, (top + row).at_most(patches - 1)), w.zero, inputs, row
                     )
                 with code.loop(0, _PLANES) as plane:
-                    ahead = (
-                        _next_filters(w, point, column, (group - first) * _PLANES + plane)
-                        if streams
-                        else None
-                    )
-                    tile = RegisterTile(code, w.vector, w.height, [None] * (w.span // w.lanes))
-                    with code.loop(0, channels) as term:
-                        tile.add_term(inputs.at(plane, 0, term), inputs.columns, filters.at(plane, term, 0))
-                        if ahead:
-                            prefetch(ahead.offset(w.vector, term * point.size(w.right.index.stride(channel))))
-                    for (number, at), total in tile.items():
-                        sums.at(plane, number, at).store(total)
+                    turn = (group - first) * _PLANES + plane
+                    ahead = _next_filters(w, point, column, turn) if streams else None
+                    _multiply_by_filters(w, point, inputs, filters, sums, plane, ahead)
                 with code.loop(0, (patches - top).at_most(w.height)) as row:
                     w.transform_back(sums, row, _to_result)
                     corner = w.corner(point, top + row)
@@ -256,6 +247,24 @@ def emit_convolution(code: Code, kernel: Kernel) -> Launch:
                         }
                         w.finish(point.at(corner | moved), column, sums.at(y * 2 + x, row, 0))
     return Launch(nanoseconds, min(max(bands * w.panels // threads, 1), 8))
+
+
+def _multiply_by_filters(
+    w: _Winograd,
+    point: Point,
+    inputs: _Planes,
+    filters: _Planes,
+    sums: _Planes,
+    plane: Val,
+    ahead: Val | None,
+) -> None:
+    tile = RegisterTile(w.code, w.vector, w.height, [None] * (w.span // w.lanes))
+    with w.code.loop(0, point.extent(w.channel)) as term:
+        tile.add_term(inputs.at(plane, 0, term), inputs.columns, filters.at(plane, term, 0))
+        if ahead:
+            prefetch(ahead.offset(w.vector, term * point.size(w.right.index.stride(w.channel))))
+    for (row, at), total in tile.items():
+        sums.at(plane, row, at).store(total)
 
 
 def _next_filters(w: _Winograd, point: Point, column: Val, turn: Val) -> Val:
@@ -279,10 +288,11 @@ def emit_filter_gradient(code: Code, kernel: Kernel) -> Launch:
     with entry(code, kernel, w.column) as outer:
         sums = _Planes(w, depth, w.span)
         inputs, cotangents = _Planes(w, _PATCHES_AT_ONCE, depth), _Planes(w, _PATCHES_AT_ONCE, w.span)
-        patches, channels = math.prod(w.patch_grid(outer.extent)), outer.extent(channel)
+        channels = outer.extent(channel)
         grid = [*map(outer.extent, blocks), pieces(channels, depth), pieces(outer.extent(w.column), w.span)]
         with outer.items(grid) as (*counters, part, panel):
             point = outer.at(dict(zip(blocks, counters, strict=True)))
+            patches = math.prod(w.patch_grid(point.extent))
             first, column, rounds = part * depth, panel * w.span, pieces(patches, _PATCHES_AT_ONCE)
             with code.loop(0, rounds) as turn:
                 begin, end = (edge * patches // rounds for edge in (turn, turn + 1))
@@ -291,25 +301,28 @@ def emit_filter_gradient(code: Code, kernel: Kernel) -> Launch:
                     w.transform_input(point, corner, first, inputs, row)
                     _transform_cotangent(w, point, corner, column, cotangents, row)
                 with code.loop(0, _PLANES) as plane:
-                    whole = depth - depth % w.height
-                    for start, stop in [(0, whole), (whole, depth)]:
-                        if start < stop:
-                            height = min(w.height, stop - start)
-                            with code.loop(start, stop, height) as top:
-                                tile = RegisterTile(code, w.vector, height, [None] * (w.span // w.lanes))
-                                with code.loop(0, end - begin) as term:
-                                    tile.add_term(
-                                        inputs.at(plane, term, top), 1, cotangents.at(plane, term, 0)
-                                    )
-                                for (number, at), total in tile.items():
-                                    place = sums.at(plane, top + number, at)
-                                    place.store(turn.equals(0).select(total, total + place.load(w.vector)))
+                    _add_outer_products(w, inputs, cotangents, sums, plane, end - begin, turn.equals(0))
             with code.loop(0, (channels - first).at_most(depth)) as row:
                 w.transform_back(sums, row, _to_filter)
                 with code.loop(0, 3) as y, code.loop(0, 3) as x:
                     here = point.at({down: y, across: x, channel: first + row})
                     w.finish(here, column, sums.at(y * 3 + x, row, 0))
     return Launch(nanoseconds, min(max(items * w.panels // code.target.threads, 1), 8))
+
+
+def _add_outer_products(
+    w: _Winograd, inputs: _Planes, cotangents: _Planes, sums: _Planes, plane: Val, patches: Val, is_first: Val
+) -> None:
+    whole = inputs.columns - inputs.columns % w.height
+    for start, stop in [(0, whole), (whole, inputs.columns)]:
+        if height := min(w.height, stop - start):
+            with w.code.loop(start, stop, height) as top:
+                tile = RegisterTile(w.code, w.vector, height, [None] * (w.span // w.lanes))
+                with w.code.loop(0, patches) as term:
+                    tile.add_term(inputs.at(plane, term, top), 1, cotangents.at(plane, term, 0))
+                for (row, at), total in tile.items():
+                    place = sums.at(plane, top + row, at)
+                    place.store(is_first.select(total, total + place.load(w.vector)))
 
 
 def _transform_cotangent(
@@ -321,6 +334,6 @@ def _transform_cotangent(
     for at, mask in w.along(w.span, w.filled(point, w.column, column, w.span)):
         values = w.loads(source, at, offsets, mask)
         for inside, places in zip(second, [(2, 3), (1, 3)], strict=True):
-            for place in places if inside is not None else ():
-                values[place] = inside.select(values[place], 0)
+            if inside is not None:
+                values = [inside.select(each, 0) if n in places else each for n, each in enumerate(values)]
         to.write(row, at, _both_ways(_of_cotangent, values))

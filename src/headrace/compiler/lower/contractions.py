@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -9,8 +10,8 @@ from typing import Any, NamedTuple
 
 from headrace.compiler.index import Axis, Domain, Window, compose
 from headrace.compiler.ir import Dot, Value
-from headrace.compiler.lower import winograd
-from headrace.compiler.lower.reductions import block_length, reduce
+from headrace.compiler.lower import blocks, winograd
+from headrace.compiler.lower.reductions import reduce
 from headrace.compiler.lower.rules import Site, lowering
 from headrace.compiler.lower.shaped import Shaped
 from headrace.core import dtypes
@@ -19,6 +20,7 @@ Ints = Sequence[int]
 Pads = Sequence[Sequence[int]]
 
 _MOST_TERMS = 1024  # in one pass: a panel of the right operand then stays in the second-level cache
+_MOST_PASSES = 16
 _MOST_UNROLLED = 25  # terms that are written out, as in a depthwise convolution, to fuse with what follows
 _FEW_RESULTS = 1 << 15  # up to here, partial sums side by side cost little and can go to different threads
 
@@ -37,34 +39,43 @@ def contract(left: Operand, right: Operand, results: Ints, terms: Ints) -> Shape
     if not math.prod(results) * math.prod(terms):
         return Shaped.full(left.array.program, results, 0, dtype)
     left, right = (operand._replace(array=operand.array.widened()) for operand in (left, right))
-    return _in_blocks(left, right, list(results), list(terms)).cast(dtype)
+    is_loose = left.array.program.varies("dot", math.prod(terms), math.prod(results))
+    return _in_passes(left, right, list(results), list(terms), is_loose).cast(dtype)
 
 
-def _in_blocks(left: Operand, right: Operand, results: list[int], terms: list[int]) -> Shaped:
+def _in_passes(
+    left: Operand, right: Operand, results: list[int], terms: list[int], is_loose: bool = False
+) -> Shaped:
+    """Many results over many terms are summed by a few products in a row, each adding to the last."""
     count, outputs = math.prod(terms), math.prod(results)
+    found = _as_dot(left, right, results, terms)
+    if found is None:
+        return _without_tiles(left, right, results, terms)
+    *operands, dot, term_loops = found
     few = outputs <= _FEW_RESULTS
-    most = _MOST_TERMS // 2 if few and count >= 4 * math.sqrt(outputs) else _MOST_TERMS
-    if count <= most or not _suits_tiles(left, right, results):
-        return _one_pass(left, right, results, terms)
-    cut = next(axis for axis, extent in enumerate(terms) if extent > 1)
-    at = len(results) + cut
-    block = block_length(terms[cut], max(most * terms[cut] // count, 1))
-    blocks, rest = divmod(terms[cut], block)
-
-    def part(start: int, length: int) -> Shaped:
-        a, b = (each._replace(offset=each.offset + start * each.strides[at]) for each in (left, right))
-        return _in_blocks(a, b, results, [*terms[:cut], length, *terms[cut + 1 :]])
-
-    if few or blocks > 16:
-        a, b = (each._replace(strides=[each.strides[at] * block, *each.strides]) for each in (left, right))
-        total = reduce(
-            _in_blocks(a, b, [blocks, *results], [*terms[:cut], block, *terms[cut + 1 :]]), "add", [0]
+    if not few and _MOST_TERMS < count <= _MOST_TERMS * _MOST_PASSES:
+        cut = next(axis for axis, extent in enumerate(terms) if extent > 1)
+        at, block = (
+            len(results) + cut,
+            blocks.block_length(terms[cut], max(_MOST_TERMS * terms[cut] // count, 1)),
         )
-    else:
-        total = part(0, block)
-        for number in range(1, blocks):
-            total = total.apply("copy") + part(number * block, block)
-    return total + part(blocks * block, rest) if rest else total
+
+        def part(start: int) -> Shaped:
+            a, b = (each._replace(offset=each.offset + start * each.strides[at]) for each in (left, right))
+            return _in_passes(
+                a, b, results, [*terms[:cut], min(block, terms[cut] - start), *terms[cut + 1 :]]
+            )
+
+        parts = map(part, range(0, terms[cut], block))
+        return functools.reduce(lambda total, each: total.apply("copy") + each, parts)
+    most = _MOST_TERMS // 2 if few and count >= 4 * math.sqrt(outputs) else _MOST_TERMS
+    split = blocks.split(term_loops, most, is_loose and (few or count > most), is_affine=True)
+    shape = [split.slots, *results] if split else results
+    value = left.array.program.pure(
+        "dot", operands, dot._replace(split=split), math.prod(shape), left.array.dtype
+    )
+    product = left.array.like(value, shape)
+    return blocks.total(product, "add", split.parts, split.is_loose) if split else product
 
 
 def _suits_tiles(left: Operand, right: Operand, results: Ints) -> bool:
@@ -77,18 +88,27 @@ def _suits_tiles(left: Operand, right: Operand, results: Ints) -> bool:
     )
 
 
-def _one_pass(left: Operand, right: Operand, results: list[int], terms: list[int]) -> Shaped:
-    count, program = math.prod(terms), left.array.program
-    if count > 1 and _suits_tiles(left, right, results):
-        lefts, rights = (_readings(operand, [*results, *terms]) for operand in (left, right))
-        rows = math.prod(extent for extent, stride in zip(results, right.strides, strict=False) if not stride)
-        for (b, b_window), (a, a_window) in itertools.product(rights, lefts):
-            dot = Dot(a_window, b_window, count)
-            if _tile_width(dot) >= min(results[-1], 16):
-                size = math.prod(results)
-                return left.array.like(program.pure("dot", (a, b), dot, size, a.dtype), results)
-            if rows == 1 and b_window.dims[-1][1] == 1:
-                break  # transposing a matrix would cost more than multiplying one vector by it
+def _as_dot(
+    left: Operand, right: Operand, results: list[int], terms: list[int]
+) -> tuple[Value, Value, Dot, list[int]] | None:
+    """Its operands, their windows, and the extents of its loops over terms; None if tiles do not suit."""
+    count = math.prod(terms)
+    if count == 1 or not _suits_tiles(left, right, results):
+        return None
+    lefts, rights = (_readings(operand, [*results, *terms]) for operand in (left, right))
+    rows = math.prod(extent for extent, stride in zip(results, right.strides, strict=False) if not stride)
+    for (b, b_window), (a, a_window) in itertools.product(rights, lefts):
+        dot = Dot(a_window, b_window, count)
+        width, term_loops = _loops_of(dot)
+        if width >= min(results[-1], 16):
+            return a, b, dot, term_loops
+        if rows == 1 and b_window.dims[-1][1] == 1:
+            break  # transposing a matrix would cost more than multiplying one vector by it
+    return None
+
+
+def _without_tiles(left: Operand, right: Operand, results: list[int], terms: list[int]) -> Shaped:
+    count = math.prod(terms)
     a_view, b_view = (x.array.strided([*results, *terms], x.strides, x.offset) for x in (left, right))
     kept, summed = list(range(len(results))), list(range(len(results), a_view.rank))
     if count > 1 and all(_runs_along_terms(view.value) for view in (a_view, b_view)):
@@ -115,13 +135,14 @@ def _readings(operand: Operand, extents: Ints) -> list[tuple[Value, Window]]:
     return [(value.inputs[0], composed), (value, window)] if composed else [(value, window)]
 
 
-def _tile_width(dot: Dot) -> int:
-    """How many neighbouring results share their left factors and have neighbouring right ones."""
+def _loops_of(dot: Dot) -> tuple[int, list[int]]:
+    """How many neighbouring results share their left factors and have neighbouring right ones,
+    and the extents of the loops over terms."""
     domain = Domain([Axis(dot.left.size // dot.terms), Axis(dot.terms, reduced=True)])
     a, b = domain.solve(lambda: [domain.through(window, domain.flat()) for window in dot[:2]])
     last = max(number for number, axis in enumerate(domain.axes) if not axis.reduced)
     usable = a.is_affine and b.is_affine and (a.stride(last), b.stride(last)) == (0, 1)
-    return domain.axes[last].extent if usable else 0
+    return domain.axes[last].extent if usable else 0, [axis.extent for axis in domain.axes if axis.reduced]
 
 
 @lowering("MatMul", "BatchMatMulV2")

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,12 +11,12 @@ import numpy as np
 
 from headrace.compiler.ir import Fold
 from headrace.compiler.kernel import neutral
+from headrace.compiler.lower import blocks
 from headrace.compiler.lower.rules import Site, lowering
 from headrace.compiler.lower.shaped import Shaped
 from headrace.core import dtypes
 
-# Longer sums go in blocks, which keeps rounding from drifting and gives threads a share each.
-_LONGEST_ROW, _LONGEST_COLUMN = 4096, 256
+_LONGEST_ROW, _LONGEST_COLUMN = 4096, 256  # longer sums go in blocks
 
 
 def reduce(x: Shaped, combine: str, axes: Sequence[int]) -> Shaped:
@@ -46,29 +44,20 @@ def is_short(length: int, inner: int) -> bool:
     return length <= (9 if inner >= 8 else 4 if inner == 1 else 2)
 
 
-def _fold(x: Shaped, combine: str, extents: Sequence[int] = ()) -> Shaped:
+def _fold(x: Shaped, combine: str, extents: Sequence[int]) -> Shaped:
     """Over the middle of three axes. `extents` are those that it was made of, which blocks should respect."""
     outer, length, inner = x.shape
-    if is_short(length, inner):
-        return functools.reduce(lambda a, b: a.apply(combine, b), (x.at(1, row) for row in range(length)))
-    longest = _LONGEST_ROW if inner == 1 else _LONGEST_COLUMN
-    if length <= longest:
-        fold = Fold(combine, outer, length, inner)
-        return x.like(x.program.pure("reduce", (x.value,), fold, outer * inner, x.dtype), [outer, inner])
-    whole_rows = [size for size in itertools.accumulate(reversed(extents), operator.mul) if size <= longest]
-    row = max(whole_rows, default=1)
-    following = extents[-len(whole_rows) - 1] if extents else length
-    block = row * block_length(following, longest // row)
-    blocks, rest = divmod(length, block)
-    partial = _fold(x.take(1, 0, blocks * block).reshape([outer * blocks, block, inner]), combine)
-    total = _fold(partial.reshape([outer, blocks, inner]), combine)
-    return total.apply(combine, _fold(x.take(1, blocks * block, rest), combine)) if rest else total
-
-
-def block_length(length: int, longest: int) -> int:
-    """A length near `longest`: if possible one that leaves no rest, and an even number of blocks."""
-    divisors = [block for block in range(longest, longest // 4, -1) if length % block == 0]
-    return next((block for block in divisors if length // block % 2 == 0), next(iter(divisors), longest))
+    is_loose = x.program.varies("fold", length, outer * inner) and length > 1
+    if is_short(length, inner) and not is_loose:
+        join = functools.partial(functools.reduce, lambda a, b: a.apply(combine, b))
+        rows = [x.at(1, row) for row in range(length)]
+        # In the order that a kernel takes, which joins the two halves of a vector.
+        return join([join(rows[at::2]) for at in range(min(length, 2))] if inner == 1 else rows)
+    split = blocks.split(extents, _LONGEST_ROW if inner == 1 else _LONGEST_COLUMN, is_loose)
+    shape = [split.slots, outer, inner] if split else [outer, inner]
+    fold = Fold(combine, outer, length, inner, split)
+    result = x.like(x.program.pure("reduce", (x.value,), fold, math.prod(shape), x.dtype), shape)
+    return blocks.total(result, combine, split.parts, is_loose) if split else result
 
 
 def any_of(x: Shaped) -> Shaped:
@@ -116,7 +105,7 @@ def _position_of_extreme(site: Site, x: Shaped, dimension: Shaped, output_type: 
 def _running_total(site: Site, x: Shaped, axis: Shaped, exclusive: bool, reverse: bool) -> Shaped:
     combine, along = "add" if site.op.name == "Cumsum" else "mul", axis.static() % x.rank
     fold = Fold(combine, math.prod(x.shape[:along]), x.shape[along], math.prod(x.shape[along + 1 :]))
-    lines = x.reshape(fold[1:]).widened()
+    lines = x.reshape(fold[1:4]).widened()
     if x.dtype.is_floating and combine == "add" and fold.length > _LONGEST_COLUMN:
         lines = lines.cast(dtypes.float64)  # a running sum cannot go in blocks
     lines = lines.reverse(1) if reverse else lines

@@ -6,15 +6,16 @@ import math
 from collections.abc import Sequence
 
 from headrace.compiler.index import Window
-from headrace.compiler.ir import Dot
+from headrace.compiler.ir import Dot, Split
 from headrace.compiler.kernel import MOST_WINOGRAD_CHANNELS
-from headrace.compiler.lower.reductions import reduce
+from headrace.compiler.lower import blocks
 from headrace.compiler.lower.shaped import Shaped
 
 Ints = Sequence[int]
 
 _FEWEST_CHANNELS, _FEWEST_PIXELS = 16, 48  # below these, the transforms cost more than they save
 _ENOUGH_PARTS = 16  # of a filter gradient, for threads to share; each is up to 64 by 64 channels
+_FEWEST_TERMS = 512  # in each part
 
 
 def suits(x: Shaped, filter_shape: Ints, out: Ints, strides: Ints, dilations: Ints) -> bool:
@@ -40,7 +41,7 @@ def convolve(padded: Shaped, filters: Shaped, out: Ints) -> Shaped:
         terms = [3, 3, min(depth, channels - first)]
         left = Window.of([*results, *terms], [image, row, pixel, 0, row, pixel, 1], first)
         right = Window.of([*results, *terms], [0, 0, 0, 1, *taps, outputs], first * outputs)
-        part = _product(x, wide, Dot(left, right, math.prod(terms), "convolution", (*results, *terms)))
+        part = _product(x, wide, Dot(left, right, math.prod(terms), None, "convolution", (*results, *terms)))
         total = part if total is None else total.apply("copy") + part
     assert total is not None
     return total.cast(padded.dtype)
@@ -50,29 +51,35 @@ def filter_gradient(padded: Shaped, cotangent: Shaped) -> Shaped:
     x, dy = padded.widened(), cotangent.widened()
     images, height, width, outputs = dy.shape
     wanted = _ENOUGH_PARTS / math.ceil(x.shape[-1] / 64) / math.ceil(outputs / 64)
-    groups = _parts(images, wanted, images * height * width)
-    bands = _parts(height // 2, wanted / groups, images // groups * height * width) if height % 2 == 0 else 1
-    results = [groups, bands, 3, 3, x.shape[-1], outputs]
-    terms = [images // groups, height // bands, width]
+    is_loose = x.program.varies("Winograd", images * height * width, 9 * x.shape[-1] * outputs)
+    wanted = max(min(wanted, images * height * width / _FEWEST_TERMS), 1)
+    group = min(blocks.block_length(images, max(round(images / wanted), 2)), images)
+    split = Split(-(-images // group), group * height * width, is_loose and group > 1)
+    bands = _bands(height, wanted / split.parts) if images < _ENOUGH_PARTS else 1
+    results, terms = [bands, 3, 3, x.shape[-1], outputs], [images, height // bands, width]
+    split = split._replace(block=split.block // bands)
 
     def window(array: Shaped, within_filter: Ints) -> Window:
         image, row, pixel, _ = array.strides
-        blocks = [image * terms[0], row * terms[1]]
-        return Window.of([*results, *terms], [*blocks, *within_filter, image, row, pixel])
+        return Window.of([*results, *terms], [row * terms[1], *within_filter, image, row, pixel])
 
     left, right = window(x, [*x.strides[1:], 0]), window(dy, [0, 0, 0, 1])
-    partial = _product(x, dy, Dot(left, right, math.prod(terms), "filter gradient", (*results, *terms)))
-    return reduce(partial, "add", [0, 1]).cast(padded.dtype)
+    partial = _product(
+        x, dy, Dot(left, right, math.prod(terms), split, "filter gradient", (*results, *terms))
+    )
+    partial = partial.reshape([split.slots * bands, *results[1:]])
+    return blocks.total(partial, "add", split.parts * bands, split.is_loose).cast(padded.dtype)
 
 
-def _parts(extent: int, wanted: float, pixels: int) -> int:
-    """A divisor of `extent` near `wanted`, that leaves each part enough of the pixels."""
-    wanted = max(min(wanted, pixels / 512), 1)
-    divisors = (parts for parts in range(1, min(extent, 8 * _ENOUGH_PARTS) + 1) if extent % parts == 0)
-    return min(divisors, key=lambda parts: abs(math.log(parts / wanted)) + 0.3 * (parts % 2) * (wanted > 1))
+def _bands(height: int, wanted: float) -> int:
+    """How many equal bands of whole patches to cut a few large images into."""
+    fitting = [
+        bands for bands in range(2, int(wanted) + 1) if height % (2 * bands) == 0 and height >= 4 * bands
+    ]
+    return max(fitting, default=1) if wanted >= 4 else 1
 
 
 def _product(left: Shaped, right: Shaped, dot: Dot) -> Shaped:
-    shape = dot.loops[:-3]
+    shape = [dot.split.slots, *dot.loops[:-3]] if dot.split else dot.loops[:-3]
     value = left.program.pure("dot", (left.value, right.value), dot, math.prod(shape), left.dtype)
     return left.like(value, shape)
