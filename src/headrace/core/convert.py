@@ -167,7 +167,7 @@ def to_array(value: Any, dtype: DType | None = None, read_tensors: bool = False)
             )
         return to_array(value.as_list(), dtype or (None if value.rank else dtypes.int32))
     with np.errstate(all="ignore"):
-        if hasattr(value, "__array__"):
+        if hasattr(value, "__array__") or isinstance(value, memoryview):
             return _from_numpy(np.asarray(value), dtype)
         return _from_python(value, dtype, read_tensors)
 

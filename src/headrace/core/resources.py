@@ -18,7 +18,7 @@ class Asset(Trackable):
     def __init__(self, path: Any) -> None:
         with init_scope():
             given = convert_to_tensor(
-                os.fsencode(path) if isinstance(path, os.PathLike) else path, dtypes.string
+                os.fsencode(path) if isinstance(path, str | os.PathLike) else path, dtypes.string
             )
         if given._shape != ():
             raise ValueError(f"An asset has one path, but this tensor has shape {given.shape}.")

@@ -26,14 +26,19 @@ def flag(value: Any, name: str) -> Scalar:
     return Scalar(value if isinstance(value, Tensor) else bool(value), name, dtypes.bool_)
 
 
+def _encoded(path: Any) -> Any:
+    """Names need not be UTF-8, as other strings must."""
+    return os.fsencode(path) if isinstance(path, str | os.PathLike) else path
+
+
 def path(value: Any, name: str) -> Scalar:
     """A file's or folder's name."""
-    return Scalar(os.fspath(value) if isinstance(value, os.PathLike) else value, name, dtypes.string)
+    return Scalar(_encoded(value), name, dtypes.string)
 
 
 def paths(value: Any, name: str) -> Tensor:
     """One or more names of files, as a string tensor."""
-    names = nest.map_structure(lambda each: os.fspath(each) if isinstance(each, os.PathLike) else each, value)
+    names = nest.map_structure(_encoded, value)
     tensor = convert_to_tensor(names, dtype_hint=dtypes.string)
     if tensor.dtype is not dtypes.string:
         raise TypeError(f"`{name}` must be strings, not {tensor.dtype.name}.")

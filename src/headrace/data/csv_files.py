@@ -313,7 +313,7 @@ def make_csv_dataset(
         features = collections.OrderedDict(zip(names, values))
         return features if label_name is None else (features, features.pop(label_name))
 
-    dataset = DatasetV2.from_tensor_slices(paths)
+    dataset = DatasetV2.from_tensor_slices(arguments.paths(paths, "file_pattern"))
     dataset = dataset.shuffle(len(paths), shuffle_seed) if shuffle else dataset
     dataset = dataset.interleave(records, num_parallel_reads or 1, num_parallel_calls=num_parallel_reads)
     dataset = experimental.epochs(dataset, num_epochs, shuffle, shuffle_buffer_size, shuffle_seed)

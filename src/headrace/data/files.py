@@ -146,7 +146,7 @@ def _fixed_records(name: bytes, compression: str, length: int, header: int, foot
         if not compression and (body := files.stat(name).length - header - footer) % length:
             raise misfit(body)
         body, data = len(file.read(header)) - header - footer, b""
-        while chunk := file.read(max(_CHUNK, length)):
+        while chunk := file.read(max(_CHUNK, length, footer)):
             data, body = data + chunk, body + len(chunk)
             used = max(len(data) - footer, 0) // length * length
             yield from _blocks(iter([[data[start : start + length] for start in range(0, used, length)]]))

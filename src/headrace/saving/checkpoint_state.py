@@ -17,6 +17,8 @@ from headrace.wire.bundle_protos import CheckpointState
 
 _POLL_SECONDS = 1.0
 
+_WARNED: dict[Any, Any] = {}  # so that a program that polls hears each warning once
+
 
 def _state_path(folder: files.Path, name: str | None) -> str:
     return files.join(folder, name or "checkpoint")
@@ -67,7 +69,7 @@ def latest_checkpoint(checkpoint_dir: files.Path, latest_filename: str | None = 
     if not checkpoint_exists(state.model_checkpoint_path):
         source = current_source()
         text = f"The checkpoint {state.model_checkpoint_path} is listed as the latest, but is missing."
-        warnings.warn_explicit(text, UserWarning, source.file, source.line)
+        warnings.warn_explicit(text, UserWarning, source.file, source.line, registry=_WARNED)
         return None
     return state.model_checkpoint_path
 

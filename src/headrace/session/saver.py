@@ -163,7 +163,7 @@ class Saver:
             export_meta_graph(path, saver_def=self.saver_def, graph=graph)
         except ValueError as error:
             hint = "The variables were saved. Pass write_meta_graph=False to save only them."
-            warnings.warn(f"{path} was not written. {error} {hint}", stacklevel=3)
+            warnings.warn(f"No .meta file was written. {error} {hint}", stacklevel=3)
 
     def _record(self, path: str, latest_filename: str | None, suffix: str) -> None:
         self._kept.pop(path, None)
