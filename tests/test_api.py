@@ -28,7 +28,7 @@ def tensorflow_names(tf):
             is_namespace = inspect.ismodule(value) and getattr(value, "__name__", "").startswith(
                 "tensorflow._api"
             )
-            if is_namespace and name not in ("compat", "v2"):
+            if name == "flags" or (is_namespace and name not in ("compat", "v2")):
                 walk(value, f"{path}.{name}")
 
     walk(tf, "tf")
@@ -55,7 +55,9 @@ def our_names():
 
 
 def test_tensorflow_has_every_name():
-    assert sorted(our_names().keys() - tensorflow_names().keys()) == ["tf.compiler", "tf.core", "tf.python"]
+    # It has the layers only beside Keras 2.
+    ours = {path for path in our_names() if not path.startswith("tf.compat.v1.layers.")}
+    assert sorted(ours - tensorflow_names().keys()) == ["tf.compiler", "tf.core", "tf.python"]
 
 
 def test_functions_take_tensorflows_parameters():

@@ -314,7 +314,7 @@ def test_restoring_checks_shapes(tmp_path):
             saver.restore(session, tmp_path / "model")
 
 
-@pytest.mark.parametrize("name", ["batch_to_space", "losses", "no_such_name"])
+@pytest.mark.parametrize("name", ["batch_to_space", "sparse_matmul", "no_such_name"])
 def test_a_name_whose_meaning_changed_is_refused(name):
     with pytest.raises(AttributeError, match=f"does not provide tf.compat.v1.{name}"):
         getattr(tf.compat.v1, name)

@@ -12,12 +12,10 @@ from headrace.core.indexed_slices import IndexedSlices
 from headrace.core.shape import Dimension, as_dims, is_static
 from headrace.core.static import require_rank
 from headrace.core.tensor import Tensor
-from headrace.ops import casts, control_flow, host, joining, shapes, sorting
+from headrace.ops import arithmetic, casts, control_flow, host, shapes
 from headrace.ops import gather as gathering
 from headrace.ops.sparse import structure
 from headrace.ops.sparse.tensor import SparseTensor
-from headrace.transforms import symbolic
-from headrace.transforms.sources import UnconnectedGradients
 
 
 def placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> Tensor:
@@ -72,37 +70,6 @@ def assign_sub(ref: Any, value: Any, use_locking: Any = None, name: str | None =
     return ref.assign_sub(value, name=name)
 
 
-def boolean_mask(tensor: Any, mask: Any, name: str | None = "boolean_mask", axis: Any = None) -> Any:
-    """`tf.boolean_mask`, with `name` before `axis`."""
-    return gathering.boolean_mask(tensor, mask, axis, name)
-
-
-def gather(
-    params: Any,
-    indices: Any,
-    validate_indices: Any = None,
-    name: str | None = None,
-    axis: Any = None,
-    batch_dims: int = 0,
-) -> Any:
-    """`tf.gather`, with `name` before `axis`."""
-    return gathering.gather(params, indices, validate_indices, axis, batch_dims, name)
-
-
-def gather_nd(
-    params: Any, indices: Any, name: str | None = None, batch_dims: int = 0, bad_indices_policy: str = ""
-) -> Any:
-    """`tf.gather_nd`, with `name` before `batch_dims`."""
-    return gathering.gather_nd(params, indices, batch_dims, name, bad_indices_policy)
-
-
-def pad(
-    tensor: Any, paddings: Any, mode: str = "CONSTANT", name: str | None = None, constant_values: Any = 0
-) -> Tensor:
-    """`tf.pad`, with `name` before `constant_values`."""
-    return joining.pad(tensor, paddings, mode, constant_values, name)
-
-
 def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None) -> Any:
     """Like `tf.where`, but a vector `condition` chooses whole rows."""
     condition = convert_to_tensor(condition)
@@ -110,11 +77,6 @@ def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None)
         rank = require_rank(convert_to_tensor(x))
         condition = shapes.reshape(condition, [-1] + [1] * (rank - 1))
     return gathering.where(condition, x, y, name)
-
-
-def in_top_k(predictions: Any, targets: Any, k: Any, name: str | None = None) -> Tensor:
-    """`tf.math.in_top_k`, with the predictions first."""
-    return sorting.in_top_k(targets, predictions, k, name)
 
 
 def cond(
@@ -152,23 +114,6 @@ def while_loop(
     return result[0] if is_lone and not return_same_structure else result
 
 
-def gradients(
-    ys: Any,
-    xs: Any,
-    grad_ys: Any = None,
-    name: str = "gradients",
-    colocate_gradients_with_ops: bool = False,
-    gate_gradients: bool = False,
-    aggregation_method: int | None = None,
-    stop_gradients: Any = None,
-    unconnected_gradients: Any = UnconnectedGradients.NONE,
-) -> list[Any]:
-    """`tf.gradients`, with a placement hint that changes nothing on one device."""
-    return symbolic.gradients(
-        ys, xs, grad_ys, name, gate_gradients, aggregation_method, stop_gradients, unconnected_gradients
-    )
-
-
 def sparse_concat(
     axis: Any,
     sp_inputs: Any,
@@ -199,6 +144,17 @@ def scatter_sub(ref: Any, indices: Any, updates: Any, use_locking: bool = False,
 
 def _rows(variable: Any, indices: Any, updates: Any) -> IndexedSlices:
     return IndexedSlices(convert_to_tensor(updates, variable.dtype), convert_to_tensor(indices))
+
+
+def div(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """`x / y` as in Python 2, which rounds down for integers."""
+    x = convert_to_tensor(x)
+    return (arithmetic.floordiv if x.dtype.is_integer else arithmetic.divide)(x, y, name)
+
+
+def to_double(x: Any, name: str = "ToDouble") -> Tensor:
+    """`x` as float64."""
+    return casts.cast(x, dtypes.float64, name)
 
 
 def to_float(x: Any, name: str = "ToFloat") -> Tensor:

@@ -1,13 +1,13 @@
-"""TensorFlow 1's spellings of the convolutions, poolings and CTC functions that `keras.backend` calls."""
+"""TensorFlow 1's functions of `tf.nn`, where more than their parameters has changed."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from headrace.core.tensor import Tensor
-from headrace.ops import convolution as convolutions
-from headrace.ops import ctc, embedding, losses, pooling, shapes
+from headrace.ops import activations, ctc, embedding, losses, matmul, shapes
 from headrace.ops import dropout as dropping
+from headrace.ops.nn import sampled_losses
 
 
 def _either(**spellings: Any) -> Any:
@@ -16,68 +16,6 @@ def _either(**spellings: Any) -> Any:
     if len(given) > 1:
         raise ValueError(f"Pass only one of {' and '.join(spellings)}.")
     return given[0] if given else None
-
-
-def avg_pool(
-    value: Any,
-    ksize: Any,
-    strides: Any,
-    padding: str,
-    data_format: str = "NHWC",
-    name: str | None = None,
-    input: Any = None,
-) -> Tensor:
-    """The mean of each window of an image."""
-    return pooling.avg_pool(_either(value=value, input=input), ksize, strides, padding, data_format, name)
-
-
-def max_pool(
-    value: Any,
-    ksize: Any,
-    strides: Any,
-    padding: Any,
-    data_format: str = "NHWC",
-    name: str | None = None,
-    input: Any = None,
-) -> Tensor:
-    """The maximum of each window of an image."""
-    return pooling.max_pool(_either(value=value, input=input), ksize, strides, padding, data_format, name)
-
-
-def convolution(
-    input: Any,
-    filter: Any,
-    padding: Any,
-    strides: Any = None,
-    dilation_rate: Any = None,
-    name: str | None = None,
-    data_format: str | None = None,
-    filters: Any = None,
-    dilations: Any = None,
-) -> Tensor:
-    """`tf.nn.convolution`, with its older parameters."""
-    filters = _either(filter=filter, filters=filters)
-    dilations = _either(dilation_rate=dilation_rate, dilations=dilations)
-    return convolutions.convolution(input, filters, strides, padding, data_format, dilations, name)
-
-
-def conv2d_transpose(
-    value: Any = None,
-    filter: Any = None,
-    output_shape: Any = None,
-    strides: Any = None,
-    padding: Any = "SAME",
-    data_format: str = "NHWC",
-    name: str | None = None,
-    input: Any = None,
-    filters: Any = None,
-    dilations: Any = None,
-) -> Tensor:
-    """`tf.nn.conv2d_transpose`, with its older parameters."""
-    input, filters = _either(value=value, input=input), _either(filter=filter, filters=filters)
-    return convolutions.conv2d_transpose(
-        input, filters, output_shape, strides, padding, data_format, dilations, name
-    )
 
 
 def ctc_loss(
@@ -122,6 +60,11 @@ def dropout(
     return dropping.dropout(x, rate, noise_shape, seed, name)
 
 
+def _require_div(params: Any, partition_strategy: str) -> None:
+    if isinstance(params, list | tuple) and len(params) > 1 and partition_strategy != "div":
+        raise NotImplementedError('Sharded embeddings need partition_strategy="div". Or use one variable.')
+
+
 def embedding_lookup(
     params: Any,
     ids: Any,
@@ -131,8 +74,7 @@ def embedding_lookup(
     max_norm: Any = None,
 ) -> Tensor:
     """`tf.nn.embedding_lookup`. Several shards must be split as it splits them, which is "div"."""
-    if isinstance(params, list | tuple) and len(params) > 1 and partition_strategy != "div":
-        raise NotImplementedError('Sharded embeddings need partition_strategy="div". Or use one variable.')
+    _require_div(params, partition_strategy)
     return embedding.embedding_lookup(params, ids, max_norm, name)
 
 
@@ -142,3 +84,47 @@ def softmax_cross_entropy_with_logits(
     """`tf.nn.softmax_cross_entropy_with_logits`, with no gradient for `labels`."""
     labels = shapes.stop_gradient(labels)
     return losses.softmax_cross_entropy_with_logits(labels, logits, dim if axis is None else axis, name)
+
+
+def nce_loss(
+    weights: Any,
+    biases: Any,
+    labels: Any,
+    inputs: Any,
+    num_sampled: int,
+    num_classes: int,
+    num_true: int = 1,
+    sampled_values: Any = None,
+    remove_accidental_hits: bool = False,
+    partition_strategy: str = "mod",
+    name: str = "nce_loss",
+) -> Tensor:
+    """`tf.nn.nce_loss`, with shards as for `embedding_lookup`."""
+    _require_div(weights, partition_strategy)
+    sampling = num_sampled, num_classes, num_true, sampled_values, remove_accidental_hits
+    return sampled_losses.nce_loss(weights, biases, labels, inputs, *sampling, name=name)
+
+
+def sampled_softmax_loss(
+    weights: Any,
+    biases: Any,
+    labels: Any,
+    inputs: Any,
+    num_sampled: int,
+    num_classes: int,
+    num_true: int = 1,
+    sampled_values: Any = None,
+    remove_accidental_hits: bool = True,
+    partition_strategy: str = "mod",
+    name: str = "sampled_softmax_loss",
+    seed: Any = None,
+) -> Tensor:
+    """`tf.nn.sampled_softmax_loss`, with shards as for `embedding_lookup`."""
+    _require_div(weights, partition_strategy)
+    sampling = num_sampled, num_classes, num_true, sampled_values, remove_accidental_hits
+    return sampled_losses.sampled_softmax_loss(weights, biases, labels, inputs, *sampling, seed, name)
+
+
+def xw_plus_b(x: Any, weights: Any, biases: Any, name: str | None = None) -> Tensor:
+    """`x @ weights + biases`."""
+    return activations.bias_add(matmul.matmul(x, weights), biases, name=name)

@@ -4,7 +4,14 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
+
+
+class Successor(NamedTuple):
+    """What a function made by `older` calls. It keeps this as `successor`, for `headrace upgrade` to read."""
+
+    function: Callable[..., Any]
+    parameters: dict[str, str]  # the new name of each old one; empty for a hint
 
 
 def older(function: Callable[..., Any], parameters: str, **shown: Any) -> Callable[..., Any]:
@@ -40,4 +47,5 @@ def older(function: Callable[..., Any], parameters: str, **shown: Any) -> Callab
         return function(**passed)
 
     call.__name__, call.__doc__, call.__signature__ = function.__name__, function.__doc__, signature  # type: ignore[attr-defined]
+    call.successor = Successor(function, targets)  # type: ignore[attr-defined]
     return call

@@ -22,7 +22,7 @@ from headrace.session.session import Session
 from headrace.wire import files, graph_protos
 
 _INIT_OP, _TRAIN_OP = "__saved_model_init_op", "__saved_model_train_op"
-_MAIN_OPS = ("saved_model_main_op", "legacy_init_op")
+MAIN_OPS = ("saved_model_main_op", "legacy_init_op")
 _ASSETS = "saved_model_assets"
 
 
@@ -58,9 +58,7 @@ def _open(session: Session, meta: Any, root: str, scope: str | None = None, inpu
     if _INIT_OP in meta.signature_def:
         init = [meta.signature_def[_INIT_OP].outputs[_INIT_OP].name]
     else:
-        present = [
-            meta.collection_def[key].node_list.value for key in _MAIN_OPS if key in meta.collection_def
-        ]
+        present = [meta.collection_def[key].node_list.value for key in MAIN_OPS if key in meta.collection_def]
         init = list(present[0]) if present else []
     if init:
         session.run([prefix + name for name in init], assets)
@@ -231,7 +229,7 @@ class Builder:
         for key, signature in (signature_def_map or {}).items():
             meta.signature_def[key].CopyFrom(signature)
         if (init := legacy_init_op if main_op is None else main_op) is not None:
-            meta.collection_def[_MAIN_OPS[0]].node_list.value[:] = [init.name]
+            meta.collection_def[MAIN_OPS[0]].node_list.value[:] = [init.name]
         with init_scope():
             values = sess.run(saver._variables) if saver._variables else {}
             self._values = {key: convert_to_tensor(value) for key, value in values.items()}

@@ -41,13 +41,12 @@ ADVICE = {
     ),
     r"LinearOperator\w+": "Build the matrix, and wrap it in tf.linalg.LinearOperatorFullMatrix.",
     r"(random_)?index_shuffle": "Gather from tf.random.experimental.stateless_shuffle of a tf.range.",
-    r"(de|en)code_proto": "Use protobuf inside tf.py_function, or store tf.train.Examples.",
     r"contrib": "It ended with TensorFlow 1. Most of it moved to Keras or to the tf namespace.",
     r"get_(include|lib|compile_flags|link_flags)": (
         "Ops compiled for TensorFlow cannot be loaded. Register the op with headrace.register_op, whose "
         "kernel can be a plain C function."
     ),
-    r"experimental_connect_to_\w+|create_local_cluster": (
+    r"experimental_connect_to_host|create_local_cluster": (
         "Ops cannot run on remote workers or TPUs. Drop the call to run on this machine."
     ),
     r"(en|dis)able_check_numerics": "Put tf.debugging.check_numerics around the tensors that you suspect.",
@@ -67,6 +66,21 @@ ADVICE = {
     ),
     r"random_(normal|uniform|shuffle)|truncated_normal": (
         "Since TensorFlow 2, it is in tf.random, as in tf.random.normal."
+    ),
+    r"rnn_cell|\w*(dynamic|static|raw)\w*_rnn|CudnnRNN\w*|\w*BlockLSTM\w*": (
+        "Use keras.layers.LSTM, GRU or RNN, or write the loop with tf.scan."
+    ),
+    r"(TextLine|TFRecord|WholeFile|FixedLengthRecord|Identity)Reader(V2)?|Reader[A-Z]\w+|\w+_producer"
+    r"|shuffle_batch\w*|Coordinator": "Input queues and their readers are left out. Use tf.data.",
+    r"Monitored(Training)?Session|Supervisor|Scaffold|\w+Hook": (
+        "Write the training loop with a tf.compat.v1.Session and a Saver, or use keras.Model.fit."
+    ),
+    r"tutorials": "It ended with TensorFlow 1. Load MNIST with keras.datasets.mnist.load_data.",
+    r"layers": "tf.compat.v1.layers has the common layers as functions. For the others, use keras.layers.",
+    r"metrics|losses": "Use the class for it in keras.metrics or keras.losses.",
+    r"python": (
+        "tensorflow.python is private, and headrace has little of it. Use the public name, such as tf.nest "
+        "for python.util.nest or tf.keras for python.keras."
     ),
     r"RegisterGradient|no_gradient": "Use tf.custom_gradient or tf.stop_gradient.",
 }

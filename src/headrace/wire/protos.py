@@ -19,6 +19,7 @@ define(
 )
 
 _ENUM_NAMES = {"float16": "half", "float32": "float", "float64": "double"}
+_QUANTIZED = "DT_QINT8=11 DT_QUINT8=12 DT_QINT32=13 DT_QINT16=15 DT_QUINT16=16"  # only to be named
 _DATA_TYPES = [
     f"DT_{_ENUM_NAMES.get(dtype.name, dtype.name).upper()}={dtype.as_datatype_enum}"
     for dtype in sorted(dtypes.ANY, key=lambda dtype: dtype.as_datatype_enum)
@@ -35,7 +36,7 @@ define(
             dcomplex_val=12:double[] uint32_val=16:uint32[] uint64_val=17:uint64[]
         """,
     },
-    enums={"DataType": " ".join(["DT_INVALID=0", *_DATA_TYPES])},
+    enums={"DataType": " ".join(["DT_INVALID=0", *_DATA_TYPES, _QUANTIZED])},
 )
 
 define(

@@ -1,18 +1,16 @@
 """tf.compat.v1. A name that is not listed in this package means what its successor does."""
 
+from inspect import Parameter as _Parameter
+
 from headrace import tf as _tf
 from headrace.compat.v1 import (
     assign,
     assign_add,
     assign_sub,
-    boolean_mask,
     cond,
+    div,
     enable_resource_variables,
     enable_v2_tensorshape,
-    gather,
-    gather_nd,
-    gradients,
-    pad,
     placeholder,
     placeholder_with_default,
     py_func,
@@ -21,6 +19,7 @@ from headrace.compat.v1 import (
     scatter_update,
     sparse_concat,
     sparse_placeholder,
+    to_double,
     to_float,
     to_int32,
     to_int64,
@@ -77,7 +76,12 @@ from headrace.session.variables import (
     trainable_variables,
     variables_initializer,
 )
+from headrace.session.variables import global_variables_initializer as initialize_all_variables
+from headrace.session.variables import local_variables_initializer as initialize_local_variables
+from headrace.session.variables import variables_initializer as initialize_variables
 from headrace.tf.compat.v1._successors import successors as _successors
+from headrace.tf.compat.v1.debugging import assert_all_finite as verify_tensor_all_finite
+from headrace.tf.compat.v1.debugging import assert_equal, assert_greater, assert_less, assert_rank
 from headrace.tf.compat.v1.math import (
     argmax,
     argmin,
@@ -93,14 +97,28 @@ from headrace.tf.compat.v1.math import (
 from headrace.wire.graph_protos import AttrValue, GraphDef, MetaGraphDef, NodeDef, TensorInfo
 from headrace.wire.protos import Event, HistogramProto, Summary, SummaryMetadata
 
-assert_equal = _older(_tf.assert_equal, "x y data> summarize message name")
-assert_greater = _older(_tf.assert_greater, "x y data> summarize message name")
-assert_less = _older(_tf.assert_less, "x y data> summarize message name")
-assert_rank = _older(_tf.assert_rank, "x rank data> summarize> message name")
+all_variables = _older(global_variables, "")
+arg_max = _older(_tf.argmax, "input dimension>axis output_type name", dimension=_Parameter.empty)
+arg_min = _older(_tf.argmin, "input dimension>axis output_type name", dimension=_Parameter.empty)
+boolean_mask = _older(_tf.boolean_mask, "tensor mask name axis")
 convert_to_tensor = _older(_tf.convert_to_tensor, "value dtype name preferred_dtype>dtype_hint dtype_hint")
 expand_dims = _older(_tf.expand_dims, "input axis name dim>axis")
+gather = _older(_tf.gather, "params indices validate_indices name axis batch_dims")
+gather_nd = _older(_tf.gather_nd, "params indices name batch_dims bad_indices_policy")
+gradients = _older(
+    _tf.gradients,
+    "ys xs grad_ys name colocate_gradients_with_ops> gate_gradients aggregation_method stop_gradients "
+    "unconnected_gradients",
+    colocate_gradients_with_ops=False,
+)
+hessians = _older(
+    _tf.hessians,
+    "ys xs name colocate_gradients_with_ops> gate_gradients aggregation_method",
+    colocate_gradients_with_ops=False,
+)
 norm = _older(_tf.norm, "tensor ord axis keepdims name keep_dims>keepdims")
 ones_like = _older(_tf.ones_like, "tensor>input dtype name optimize>", optimize=True)
+pad = _older(_tf.pad, "tensor paddings mode name constant_values")
 reverse_sequence = _older(
     _tf.reverse_sequence, "input seq_lengths seq_axis batch_axis name seq_dim>seq_axis batch_dim>batch_axis"
 )

@@ -20,5 +20,7 @@ crop_and_resize = _older(
     _image.crop_and_resize,
     "image boxes box_ind>box_indices crop_size method extrapolation_value name box_indices",
 )
+draw_bounding_boxes = _older(_image.draw_bounding_boxes, "images boxes name colors")
+extract_image_patches = _older(_image.extract_patches, "images ksizes>sizes strides rates padding name sizes")
 
 __getattr__ = _successors(__name__)

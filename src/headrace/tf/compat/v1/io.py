@@ -10,5 +10,8 @@ decode_csv = _older(
 )
 parse_example = _older(_io.parse_example, "serialized features name example_names")
 parse_single_example = _older(_io.parse_single_example, "serialized features name example_names")
+decode_raw = _older(_io.decode_raw, "input_bytes out_type little_endian name bytes>input_bytes")
+serialize_many_sparse = _older(_io.serialize_many_sparse, "sp_input name out_type")
+serialize_sparse = _older(_io.serialize_sparse, "sp_input name out_type")
 
 __getattr__ = _successors(__name__)

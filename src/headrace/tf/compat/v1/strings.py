@@ -10,5 +10,6 @@ reduce_join = _older(
 )
 substr = _older(_strings.substr, "input pos len name unit")
 to_number = _older(_strings.to_number, "string_tensor>input out_type name input")
+to_hash_bucket = _older(_strings.to_hash_bucket, "string_tensor>input num_buckets name input")
 
 __getattr__ = _successors(__name__)
