@@ -1,0 +1,1 @@
+"""The work behind `headrace check`, `upgrade`, `model`, `info` and `cache`."""

@@ -1,0 +1,1 @@
+"""`headrace model`: shows and runs SavedModels, with the flags and output of `saved_model_cli`."""
