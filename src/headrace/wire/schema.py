@@ -12,7 +12,7 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-_POOL = descriptor_pool.DescriptorPool()
+POOL = descriptor_pool.DescriptorPool()
 _FILES: list[str] = []
 _Field = descriptor_pb2.FieldDescriptorProto
 _FIELD = re.compile(r"(?:(\w+)\|)?(\w+)=(\d+):(?:\{(\w+)\})?([\w.]+)(\[\])?")
@@ -39,7 +39,7 @@ def define(file_name: str, messages: dict[str, str], enums: dict[str, str] | Non
         for value in values.split():
             label, _, number = value.partition("=")
             enum.value.add(name=label, number=int(number))
-    _POOL.Add(file)
+    POOL.Add(file)
     _FILES.append(file.name)
 
 
@@ -67,7 +67,7 @@ def _add_field(message: Any, path: str, text: str) -> None:
 
 def message_class(name: str) -> Any:
     """The class of a defined message. Its instances can be pickled."""
-    descriptor = _POOL.FindMessageTypeByName(f"tensorflow.{name}")
+    descriptor = POOL.FindMessageTypeByName(f"tensorflow.{name}")
     cls = message_factory.GetMessageClass(descriptor)
     cls.__module__ = "headrace.wire.protos"
     copyreg.pickle(cls, lambda message: (_unpickle, (name, message.SerializeToString())))

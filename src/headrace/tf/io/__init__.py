@@ -38,6 +38,7 @@ from headrace.text.features import (
     VarLenFeature,
 )
 from headrace.text.file_ops import match_filenames_once, matching_files, read_file, write_file
+from headrace.text.proto_ops import decode_proto, encode_proto
 from headrace.text.sniffing import is_jpeg
 from headrace.text.sparse_encoding import deserialize_many_sparse, serialize_many_sparse, serialize_sparse
 from headrace.tf._lazy import lazy_getattr as _lazy_getattr
