@@ -10,6 +10,7 @@ from tensorflow.python.framework.convert_to_constants import convert_variables_t
 
 import headrace
 from headrace.saving import sandbox
+from headrace.saving.graphs import file_ops  # noqa: F401  (registers SaveV2)
 from headrace.saving.model import folder
 from headrace.wire import files, graph_protos
 
@@ -104,6 +105,36 @@ def test_a_loaded_graph_touches_only_permitted_files(tmp_path, monkeypatch):
     assert not (tmp_path / "new").exists()
     headrace.allow_paths(tmp_path / "secret")
     assert loaded.secret() == b"secret"
+
+
+def test_no_other_way_leads_out_of_the_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(sandbox, "_allowed", [])
+    own, outside = tmp_path / "m", tmp_path / "outside"
+    outside.mkdir()
+    (outside / "counts").write_text("a,1\nb,2\n")
+    (outside / "types").write_bytes(b"")
+    ways = {
+        "link_like_a_url": lambda: tf.io.read_file(f"{own}/link://counts"),
+        "wildcard_over_a_link": lambda: tf.io.matching_files(f"{own}/lin*/*"),
+        "beside_the_folder": lambda: tf.raw_ops.SaveV2(
+            prefix=str(own), tensor_names=["x"], shape_and_slices=[""], tensors=[1.0]
+        ),
+        "vocabulary": lambda: tf.random.fixed_unigram_candidate_sampler(
+            tf.constant([[0]], tf.int64), 1, 1, False, 2, str(outside / "counts")
+        )[0],
+        "descriptors": lambda: tf.io.decode_proto("", "Weir", [], [], str(outside / "types")).sizes,
+    }
+    model = tf.Module()
+    model.ways = {name: tf.function(way, [], autograph=False) for name, way in ways.items()}
+    model.own = tf.function(lambda: tf.io.matching_files(f"{own}/saved_*"), [])
+    model.given = tf.function(tf.io.matching_files, [TEXT])
+    loaded = reloaded(model, own, signatures={})
+    (own / "link:").symlink_to(outside)
+    for name in ways:
+        with pytest.raises(tf.errors.PermissionDeniedError, match="headrace.allow_paths"):
+            loaded.ways[name]()
+    assert sorted(os.listdir(tmp_path)) == ["m", "outside"]
+    assert len(loaded.own()) == 1 and len(loaded.given(f"{outside}/*")) == 2
 
 
 @pytest.mark.parametrize("name", ["../../note", "{}/note"])

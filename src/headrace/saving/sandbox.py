@@ -11,6 +11,7 @@ from headrace.core import errors
 from headrace.core.op import REQUIRED, Effect, Op
 from headrace.core.tensor import Array
 from headrace.wire import files
+from headrace.wire.filesystem import split_scheme
 
 _LONGEST_PATH = 4096
 _allowed: list[str] = []
@@ -23,8 +24,8 @@ def allow_paths(*paths: str | os.PathLike[str]) -> None:
 
 def _resolved(path: str) -> str:
     """One spelling for each file, with links followed."""
-    path = path.removeprefix("file://")
-    return path.rstrip("/") if "://" in path else os.path.realpath(path)
+    scheme, rest = split_scheme(path)
+    return os.path.realpath(rest) if scheme in ("", "file") else path.rstrip("/")
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -83,11 +84,28 @@ class Sandbox:
             f"its inputs. If you trust it, call headrace.allow_paths({name!r}) first.",
         )
 
+    def require_all(self, path: bytes, kind: str) -> None:
+        """The same for all that a path stands for, as a "file", a checkpoint's "prefix" or a "pattern"."""
+        self.require(path)
+        name = os.fsdecode(path)
+        if kind == "file" or self._was_named(name):
+            return
+        if kind == "pattern":  # a wildcard may match a link
+            for match in files.glob(name):
+                self.require(match)
+        elif files.isdir(name):  # the checkpoint would lie beside that folder, not in it
+            self.require(f"{name}.index")
+
+    def _passed(self) -> list[bytes]:
+        return [text for array in getattr(self._call, "strings", ()) for text in array.flat]
+
+    def _was_named(self, name: str) -> bool:
+        return os.fsencode(name) in self._passed()
+
     def _was_passed(self, name: str) -> bool:
-        passed = [text for array in getattr(self._call, "strings", ()) for text in array.flat]
-        if os.fsencode(name) in passed:
+        if self._was_named(name):
             return True
-        target = _resolved(name)
+        target, passed = _resolved(name), self._passed()
         roots = (
             _resolved(os.fsdecode(text)) for text in passed if 0 < len(text) < _LONGEST_PATH and 0 not in text
         )
@@ -101,16 +119,16 @@ GrantPaths = Op(
 )
 PermittedPath = Op(
     "_PermittedPath(path: string) -> output: string",
-    attrs={"sandbox": REQUIRED},
+    attrs={"sandbox": REQUIRED, "kind": "file"},
     effect=Effect.READS,
     differentiable=False,
 )
 GrantPaths.kernel(lambda *strings, sandbox: sandbox.grant(strings))
-PermittedPath.shape(lambda path, sandbox: path._shape)
+PermittedPath.shape(lambda path, **attrs: path._shape)
 
 
 @PermittedPath.kernel
-def _permitted_kernel(path: Array, sandbox: Sandbox) -> Any:
+def _permitted_kernel(path: Array, sandbox: Sandbox, kind: str) -> Any:
     for each in path.flat:
-        sandbox.require(each)
+        sandbox.require_all(each, kind)
     return path

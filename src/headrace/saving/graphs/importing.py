@@ -30,21 +30,23 @@ Handler = Callable[["Library", Any, list[Tensor], "str | None"], Sequence[Tensor
 # By op name: (library, NodeDef, inputs, name) -> flat outputs. These come before the registry.
 HANDLERS: dict[str, Handler] = {}
 
-# The inputs that name files.
+# The inputs that name files, and in which way.
 _PATH_INPUTS = {
-    "InitializeTableFromTextFile": [1],
-    "InitializeTableFromTextFileV2": [1],
-    "MatchingFiles": [0],
-    "MergeV2Checkpoints": [0, 1],
-    "ReadFile": [0],
-    "Restore": [0],
-    "RestoreSlice": [0],
-    "RestoreV2": [0],
-    "Save": [0],
-    "SaveSlices": [0],
-    "SaveV2": [0],
-    "WriteFile": [0],
+    "InitializeTableFromTextFile": {1: "file"},
+    "InitializeTableFromTextFileV2": {1: "file"},
+    "MatchingFiles": {0: "pattern"},
+    "MergeV2Checkpoints": {0: "prefix", 1: "prefix"},
+    "ReadFile": {0: "file"},
+    "Restore": {0: "prefix"},
+    "RestoreSlice": {0: "prefix"},
+    "RestoreV2": {0: "prefix"},
+    "Save": {0: "prefix"},
+    "SaveSlices": {0: "prefix"},
+    "SaveV2": {0: "prefix"},
+    "WriteFile": {0: "file"},
 }
+_DEEPEST = 100  # functions, branches and loops within one another
+_MOST_OPS = 5_000_000  # with every call written out, as the compiler does
 # What rules raise on attributes and inputs that no sound graph has.
 MALFORMED = (NotKnown, ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
 
@@ -128,6 +130,7 @@ class Library:
         self.gradients: dict[str, Callable[[], custom_gradients.SavedGradient]] = {}  # by their mark
         self.handlers: dict[str, Handler] = {}  # like HANDLERS, for this library alone
         self._graphs: dict[Any, Graph] = {}
+        self._sizes: dict[Graph, int] = {}
         self._streams: dict[tuple[str, str], random_seeds.Stream] = {}
         self._reading: list[str] = []
         self._lock = threading.RLock()
@@ -169,8 +172,8 @@ class Library:
         try:
             if node.op in _PATH_INPUTS:
                 inputs = list(inputs)
-                for position in _PATH_INPUTS[node.op]:
-                    inputs[position] = PermittedPath(inputs[position], sandbox=self.sandbox)
+                for position, kind in _PATH_INPUTS[node.op].items():
+                    inputs[position] = PermittedPath(inputs[position], sandbox=self.sandbox, kind=kind)
             if handler := self.handlers.get(node.op) or HANDLERS.get(node.op):
                 return list(handler(self, node, inputs, name))
             if node.op in self.definitions:
@@ -240,9 +243,9 @@ class Library:
             if place not in self._streams:
                 self._streams[place] = random_seeds.Stream(attrs["seed"], attrs["seed2"])
             attrs["_stream"] = self._streams[place]
-        if attrs.get("output_stream", "").startswith("file://"):
+        for path in _paths_among(attrs):
             try:
-                self.sandbox.require(attrs["output_stream"].removeprefix("file://"))
+                self.sandbox.require(path)
             except errors.PermissionDeniedError as error:
                 raise Unrunnable(error.message, type(error)) from None
         return attrs
@@ -283,7 +286,12 @@ class Library:
             with graph.as_default():
                 inputs = [graph.parameter(*each, label) for each, label in zip(types, names)]
                 graph.finish(self.inline(name, inputs, kept))
+            called = (self._sizes.get(each, 0) for node in graph.nodes for each in node.subgraphs)
+            self._sizes[graph] = len(graph.nodes) + sum(called)
             self._graphs[key] = graph
+        if self._sizes[self._graphs[key]] > _MOST_OPS:
+            problem = f"With its calls written out, the function {name!r} has over {_MOST_OPS:,} ops."
+            raise Unrunnable(problem, errors.ResourceExhaustedError)
         return self._graphs[key]
 
     def inline(self, name: str, inputs: Sequence[Tensor], kept: Sequence[int] | None = None) -> list[Tensor]:
@@ -291,6 +299,9 @@ class Library:
         with self._lock, override(source=self._source, name_scope=""):
             if name in self._reading:
                 raise Unrunnable(f"The function {name!r} calls itself.", errors.UnimplementedError)
+            if len(self._reading) >= _DEEPEST:
+                problem = f"The graph nests functions, branches and loops more than {_DEEPEST} deep."
+                raise Unrunnable(problem, errors.ResourceExhaustedError)
             self._reading.append(name)
             try:
                 return _Body(self, self.definition(name), inputs).results(kept)
@@ -298,6 +309,16 @@ class Library:
                 raise Unrunnable(f"The function {name!r} is damaged. {error}") from error
             finally:
                 self._reading.pop()
+
+
+def _paths_among(attrs: dict[str, Any]) -> Iterator[str]:
+    """The files that a node's attributes name."""
+    if attrs.get("output_stream", "").startswith("file://"):
+        yield attrs["output_stream"]
+    if attrs.get("vocab_file"):
+        yield attrs["vocab_file"]
+    if (source := attrs.get("descriptor_source")) and source != "local://" and source[:8] != "bytes://":
+        yield source
 
 
 def _rewrite_of(op_name: str) -> Any:
