@@ -117,5 +117,5 @@ def _serve(run: list[_Prepared], arguments: Sequence[Tensor], boxes: Boxes, view
         for at, buffer, dtype in step.to_boxes:
             boxes[buffer] = EagerTensor(np.asarray(results[at], dtype), buffer.dtype)
         for at, buffer, shape in step.to_memory:
-            view(buffer).reshape(shape)[...] = results[at]
+            view(buffer).reshape(shape)[...] = np.asarray(results[at], buffer.dtype.numpy)
     return len(run)
