@@ -185,7 +185,11 @@ def test_tensorflows_iterator_state_is_refused(tf, theirs):
     prefix, _ = theirs("iterator")
     with pytest.raises(tf.errors.UnimplementedError, match="iterators"):
         tf.train.Checkpoint(rows=iter(tf.data.Dataset.range(3))).restore(prefix)
-    assert int(tf.train.load_variable(prefix, "save_counter/.ATTRIBUTES/VARIABLE_VALUE")) == 1
+    rest = tf.train.Checkpoint()
+    rest.restore(prefix).expect_partial()
+    assert rest.save_counter == 1
+    with pytest.raises(tf.errors.UnimplementedError, match="iterators"):
+        rest.rows = tf.data.Dataset.range(3).as_numpy_iterator()
 
 
 def restore_both(folder):
@@ -197,6 +201,10 @@ def restore_both(folder):
     (checkpoint, read), (keras_checkpoint, weights) = everything(tf, 0), trained_keras(tf, 0)
     checkpoint.restore(tf.train.latest_checkpoint(f"{folder}/all")).assert_consumed()
     keras_checkpoint.read(f"{folder}/keras").assert_consumed()
+    step, rows = tf.Variable(0), iter(tf.data.Dataset.range(3))
+    tf.train.Checkpoint(step=step).read(f"{folder}/rows").assert_existing_objects_matched().expect_partial()
+    assert step == 5
+    assert "NotFoundError" in outcome(tf.train.Checkpoint(rows=rows).read, f"{folder}/rows").classes
     Path(folder, "found").write_bytes(pickle.dumps(plain([read(), weights])))
 
 
@@ -204,6 +212,7 @@ def test_tensorflow_reads_ours(tf, tmp_path, monkeypatch):
     (checkpoint, read), (keras_checkpoint, weights) = everything(tf, 1), trained_keras(tf, 2)
     checkpoint.save(tmp_path / "all" / "ckpt")
     keras_checkpoint.write(tmp_path / "keras")
+    tf.train.Checkpoint(step=tf.Variable(5), rows=iter(tf.data.Dataset.range(3))).write(tmp_path / "rows")
     monkeypatch.setattr(os, "link", lambda *paths: os.stat(""))  # so that the second stays in two shards
     keras_checkpoint.write(tmp_path / "keras")
     assert (tmp_path / "keras.data-00001-of-00002").exists()
