@@ -24,5 +24,5 @@ def get_name(cls: type[TypeSpec]) -> str:
 def lookup(name: str) -> type[TypeSpec]:
     """The spec class with this name."""
     if name not in _BY_NAME:
-        raise ValueError(f"No type spec is named {name!r}; there are {', '.join(_BY_NAME)}.")
+        raise ValueError(f"No TypeSpec has been registered as {name!r}; there are {', '.join(_BY_NAME)}.")
     return _BY_NAME[name]
