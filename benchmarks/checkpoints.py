@@ -34,6 +34,9 @@ def measure(operation, count, prefix):
 
     shift = 0 if operation == "write" else 1
     checkpoint = tf.train.Checkpoint(weights=[tf.Variable(ramp(n + shift)) for n in range(count)])
+    # A virtual machine pays for the first touch of each page, often several times what the operation costs.
+    # Freeing as much as the page cache will need keeps that luck out of the figures.
+    np.ones(FLOATS + FLOATS // 4, np.int32)
     before = megabytes("VmRSS")
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
     start = time.perf_counter()

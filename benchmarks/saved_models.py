@@ -4,17 +4,22 @@
 
 TensorFlow exports each model, and both sides load that folder. "Cold" starts headrace with an empty kernel
 cache, and "warm" with the one that the run before left. Figures are medians over fresh processes.
+
+With `--programs FOLDER`, it times models of your own instead. Each `*.py` there is run on both sides, and
+each call that it makes of a loaded SavedModel or of `Session.run` is repeated with the same inputs.
 """
 
 import argparse
 import json
 import os
+import runpy
 import shlex
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 SHAPES = {"mlp": (32, 784), "cnn": (8, 32, 32, 3), "lstm": (8, 50, 32)}
 
@@ -52,6 +57,43 @@ def serve(folder, started):
     print(json.dumps({"first": first, "later": statistics.median(times), "answer": answer[0].tolist()}))
 
 
+def repeat_calls(program):
+    import tensorflow as tf
+
+    found, timed_types, load = [], set(), tf.saved_model.load
+
+    def time_calls(cls, method):
+        original = getattr(cls, method)
+
+        def repeating(*args, **kwargs):
+            caller, result = sys._getframe(1), original(*args, **kwargs)
+            if caller.f_code.co_filename == program:
+                times, end = [], time.perf_counter() + 0.3
+                while (before := time.perf_counter()) < end or len(times) < 5:
+                    original(*args, **kwargs)
+                    times.append(time.perf_counter() - before)
+                found.append((caller.f_lineno, statistics.median(times)))
+            return result
+
+        if not any(issubclass(cls, each) and method not in vars(cls) for each in timed_types):
+            timed_types.add(cls)
+            setattr(cls, method, repeating)
+
+    def loading(*args, **kwargs):
+        model = load(*args, **kwargs)
+        functions = [each for each in vars(model).values() if hasattr(each, "get_concrete_function")]
+        for each in [model, *functions, *model.signatures.values()]:
+            if callable(each) and type(each) not in timed_types:
+                time_calls(type(each), "__call__")
+        return model
+
+    time_calls(tf.compat.v1.Session, "run")
+    tf.saved_model.load = loading
+    sys.path.insert(0, os.path.dirname(program))
+    runpy.run_path(program, run_name="__main__")
+    print(json.dumps(found))
+
+
 def run(command, *arguments, **environment):
     line = [*shlex.split(command), __file__, "--worker", *arguments]
     done = subprocess.run(line, capture_output=True, text=True, env=os.environ | environment)
@@ -64,12 +106,30 @@ def measure(command, folder, **environment):
     return json.loads(run(command, "serve", folder, str(time.time()), **environment).splitlines()[-1])
 
 
+def compare_programs(options):
+    print("| Call | TensorFlow | headrace | Speed-up |")
+    print("|---|---:|---:|---:|")
+    for program in sorted(Path(options.programs).resolve().glob("[!_]*.py")):
+        if not any(word in program.read_text() for word in ("saved_model", "Session")):
+            continue
+        theirs, ours = (
+            json.loads(run(command, "repeat", str(program), PYTHONDONTWRITEBYTECODE="1").splitlines()[-1])
+            for command in (options.reference, options.headrace)
+        )
+        for (line, reference), (_, time_taken) in zip(theirs, ours, strict=True):
+            cells = f"{reference * 1e3:.3f} ms | {time_taken * 1e3:.3f} ms | {reference / time_taken:.1f}x"
+            print(f"| {program.name}:{line} | {cells} |", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--headrace", required=True, help="a Python that has headrace")
     parser.add_argument("--reference", required=True, help="a Python that has TensorFlow")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--programs", help="a folder of programs that load and call models")
     options = parser.parse_args()
+    if options.programs:
+        return compare_programs(options)
     print("| Model | First answer: TensorFlow | cold | warm | Later answers: TensorFlow | headrace |")
     print("|---|---:|---:|---:|---:|---:|")
     with tempfile.TemporaryDirectory() as parent:
@@ -96,6 +156,6 @@ def main():
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--worker"]:
-        {"export": export, "serve": serve}[sys.argv[2]](*sys.argv[3:])
+        {"export": export, "serve": serve, "repeat": repeat_calls}[sys.argv[2]](*sys.argv[3:])
     else:
         main()
