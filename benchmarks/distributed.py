@@ -27,14 +27,13 @@ BUCKET_BYTES = 4 << 20
 
 
 def seconds_each(call, calls):
-    """The median of five rounds. The counts are fixed, as all workers must make the same calls."""
-    rounds = []
-    for _ in range(6):
+    """The median, after two calls to warm up. The count is fixed, as all workers must make the same calls."""
+    times = []
+    for _ in range(2 + calls):
         start = time.perf_counter()
-        for _ in range(calls):
-            call()
-        rounds.append((time.perf_counter() - start) / calls)
-    return statistics.median(rounds[1:])
+        call()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times[2:])
 
 
 def training_step(tf, strategy, widths, rows):
@@ -59,7 +58,7 @@ def training_step(tf, strategy, widths, rows):
 
 
 def all_reduce_seconds(tf, strategy, size):
-    count = max(4, min(1000, (16 << 20) // size))
+    count = max(2, min(100, (4 << 20) // size))
 
     @tf.function
     def repeated(x):
@@ -68,7 +67,7 @@ def all_reduce_seconds(tf, strategy, size):
         return x[0]
 
     zeros = tf.zeros(size // 4)
-    return seconds_each(lambda: float(repeated(zeros)), 1) / count
+    return seconds_each(lambda: float(repeated(zeros)), 11) / count
 
 
 def work(engine):
@@ -76,12 +75,12 @@ def work(engine):
 
     strategy, found = tf.distribute.MultiWorkerMirroredStrategy(), {}
     for name, widths in MODELS.items():
-        calls = 500 if (name, engine) == ("small", "headrace") else 10
+        calls = 2000 if (name, engine) == ("small", "headrace") else 30
         found[name] = seconds_each(training_step(tf, strategy, widths, ROWS), calls)
         if engine == "headrace":
             for rows in PROJECTED_ROWS:
                 alone = training_step(tf, tf.distribute.get_strategy(), widths, rows)
-                found[f"{name} alone {rows}"] = seconds_each(alone, max(2, calls * ROWS // rows))
+                found[f"{name} alone {rows}"] = seconds_each(alone, max(5, calls * ROWS // rows))
     if engine == "headrace":
         found["all-reduce"] = [all_reduce_seconds(tf, strategy, size) for size in MESSAGE_BYTES]
     if strategy.cluster_resolver.task_id == 0:

@@ -284,6 +284,7 @@ def test_clusters_and_resolvers(tf):
             spec.task_indices("ps"),
             spec.num_tasks("worker"),
         ],
+        "connect": [outcome(tf.config.experimental_connect_to_cluster, each) for each in (other, jobs)],
         "message": tf.train.ClusterSpec(spec.as_cluster_def()) == spec,
         "mistakes": [outcome(tf.train.ClusterSpec, {"ps": "a"}), outcome(spec.task_address, "ps", 0)],
         "resolved": repr(
@@ -334,3 +335,12 @@ def test_what_tensorflow_gets_wrong_or_refuses():
         strategy.extended.update(tf.Variable(1), lambda v: v.assign(2))
     with pytest.raises(ValueError, match="Batch the dataset"):
         strategy.experimental_distribute_dataset(tf.data.Dataset.range(3))
+
+
+def test_keras_takes_a_first_batch_that_does_not_divide():
+    import tensorflow as tf
+
+    with mirrored(tf).scope():
+        model = tf.keras.Sequential([tf.keras.layers.Dense(1, kernel_initializer="ones")])
+        model.compile("sgd", "mse")
+    assert model.evaluate(np.ones((3, 2)), np.zeros((3, 1)), verbose=0) == 4

@@ -77,6 +77,7 @@ def test_collectives(two):
             "gradient": gradient,
             "variables": [b"worker 0", 0.5],
             "fused": [3, 3, 6],
+            "traces differ": [3, 3, 6],
             "half": 3,
             "gathered": [[b"0", b"1", b"1"]],
             "config": [2, ["worker"]],

@@ -1,5 +1,6 @@
 """What the workers in `test_workers.py` run. Alone, the same functions give the results to compare with."""
 
+import contextlib
 import os
 import pickle
 import signal
@@ -83,7 +84,8 @@ def keras_hard_cases(strategy):
         normalizing = keras.Sequential([keras.Input((6,)), keras.layers.BatchNormalization()])
         normalizing.compile("sgd", "mse")
     normalizing.fit(X[:17], X[:17], batch_size=GLOBAL_BATCH, verbose=0)
-    is_finite = all(np.isfinite(each).all() for each in normalizing.get_weights())
+    scores = normalizing.evaluate(X[:1], X[:1], verbose=0)
+    is_finite = all(np.isfinite(each).all() for each in [scores, *normalizing.get_weights()])
     return [model.get_weights(), float(model.optimizer.dynamic_scale.numpy()), is_finite]
 
 
@@ -106,14 +108,14 @@ def collectives(strategy):
         return tape.gradient(total, x)
 
     a, b = tf.fill([300, 3], own + 1.0), tf.fill([2], own + 1.0)
-    sys.stdout = open(f"plan-{own}.txt", "w")  # noqa: SIM115
-    headrace.explain(tf.function(fused), a, b)
-    sys.stdout.close()
-    sys.stdout = sys.__stdout__
+    vague = tf.function(fused, input_signature=[tf.TensorSpec(None)] * 2 if own else None)
+    with open(f"plan-{own}.txt", "w") as file, contextlib.redirect_stdout(file):
+        headrace.explain(tf.function(fused), a, b)
     return {
         "gradient": strategy.run(tf.function(replica), [tf.range(own + 1.0) + 1]).numpy().tolist(),
         "variables": [first.numpy(), mean.numpy()],
         "fused": [float(tf.reduce_mean(each)) for each in tf.function(fused)(a, b)],
+        "traces differ": [float(tf.reduce_mean(each)) for each in vague(a, b)],
         "half": float(strategy.reduce("SUM", tf.constant(1.5, tf.bfloat16), None)),
         "gathered": strategy.gather(tf.constant([[f"{own}"] * (own + 1)]), 1).numpy().tolist(),
         "config": [strategy.num_replicas_in_sync, strategy.cluster_resolver.cluster_spec().jobs],

@@ -143,7 +143,7 @@ def test_switches_that_cannot_be_honoured_say_so():
         ("tf.compat.v1.FIFOQueue", "tf.data"),
         ("tf.feature_column.numeric_column", "FeatureSpace"),
         ("tf.estimator", "keras.Model.fit"),
-        ("tf.config.experimental_connect_to_cluster", "remote workers"),
+        ("tf.config.experimental_connect_to_host", "remote workers"),
         ("tf.nn.rellu", "spelling"),
     ],
 )

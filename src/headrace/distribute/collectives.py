@@ -10,7 +10,7 @@ import numpy as np
 
 from headrace.core import dtypes
 from headrace.core.convert import convert_to_tensor
-from headrace.core.errors import Invalid
+from headrace.core.errors import Invalid, NotKnown
 from headrace.core.indexed_slices import IndexedSlices
 from headrace.core.native import NativeCall
 from headrace.core.op import REQUIRED, Call, Effect, Op
@@ -89,9 +89,9 @@ def all_gather(workers: Workers, x: Tensor, axis: int) -> Tensor:
     return _AllGather(x, workers=workers, axis=int(axis))
 
 
-def from_chief(workers: Workers, x: Tensor) -> Tensor:
-    """The chief's `x`, on every worker."""
-    if x.dtype not in dtypes.NUMERIC or not is_static(x._shape):
+def from_chief(workers: Workers, x: Tensor, has_one_shape: bool) -> Tensor:
+    """The chief's `x`, on every worker. Numbers that have one shape on all need no Python."""
+    if x.dtype not in dtypes.NUMERIC or not has_one_shape:
         own = x[None][: int(workers.rank == 0)]
         return all_gather(workers, own, 0)[0]
     return _all_reduce(workers, creation.zeros_like(x) if workers.rank else x)
@@ -109,42 +109,64 @@ def as_gatherable(value: Any) -> Tensor:
     return convert_to_tensor(value)
 
 
-def _buckets(values: Sequence[Any], limit: int) -> list[list[int]]:
-    """The values' positions, in groups that travel together."""
+def _buckets(tensors: Sequence[Tensor], limit: int) -> list[list[int]]:
+    """The tensors' positions, in groups that travel together."""
     buckets: list[list[int]] = []
     filling: dict[Any, tuple[list[int], int]] = {}  # by dtype: a bucket, and its bytes
-    for position, value in enumerate(values):
-        is_fusable = isinstance(value, Tensor) and is_static(value._shape)
-        size = math.prod(value._shape) * value.dtype.size if is_fusable else limit
-        if size >= limit:
+    for position, tensor in enumerate(tensors):
+        if (size := _size(tensor) * tensor.dtype.size) >= limit:
             buckets.append([position])
             continue
-        bucket, used = filling.get(value.dtype, ([], limit))
+        bucket, used = filling.get(tensor.dtype, ([], limit))
         if used >= limit:
             bucket, used = [], 0
             buckets.append(bucket)
         bucket.append(position)
-        filling[value.dtype] = bucket, used + size
+        filling[tensor.dtype] = bucket, used + size
     return buckets
 
 
-def _sum_of_one(workers: Workers, value: Any) -> Any:
-    if not isinstance(value, IndexedSlices):
-        return _all_reduce(workers, value)
-    values, indices = (all_gather(workers, part, 0) for part in (value.values, value.indices))
-    return IndexedSlices(values, indices, value.dense_shape)
+def _size(tensor: Tensor) -> int:
+    if not is_static(tensor._shape):
+        raise NotKnown
+    return math.prod(tensor._shape)
+
+
+# Workers with uneven batches run different traces, which know more or less of the same shapes. So that
+# they form the same buckets, that waits until this op is expanded at concrete shapes.
+_Sums = Op(
+    "_FusedAllReduce(input: T[]) -> output: T[]",
+    attrs={"workers": REQUIRED, "bucket_bytes": REQUIRED},
+    effect=Effect.WRITES,
+)
+_Sums.shape(lambda *tensors, workers, bucket_bytes: [tensor._shape for tensor in tensors])
+
+
+@_Sums.composite
+def _sums_body(*tensors: Tensor, workers: Workers, bucket_bytes: int) -> list[Tensor]:
+    totals = list(tensors)
+    for bucket in _buckets(tensors, bucket_bytes):
+        members = [tensors[position] for position in bucket]
+        fused = _all_reduce(workers, joining.concat([shapes.reshape(each, [-1]) for each in members], 0))
+        for position, member, part in zip(bucket, members, joining.split(fused, list(map(_size, members)))):
+            totals[position] = shapes.reshape(part, member._shape)
+    return totals
+
+
+@_Sums.gradient
+def _sums_gradient(call: Call, *cotangents: Any) -> list[Any]:
+    present = [convert_to_tensor(each) for each in cotangents if each is not None]
+    totals = iter(_Sums(*present, **call.attrs))
+    return [None if each is None else next(totals) for each in cotangents]
+
+
+def _joined_slices(workers: Workers, slices: IndexedSlices) -> IndexedSlices:
+    values, indices = (all_gather(workers, part, 0) for part in (slices.values, slices.indices))
+    return IndexedSlices(values, indices, slices.dense_shape)
 
 
 def sums(workers: Workers, values: Sequence[Any], bucket_bytes: int) -> list[Any]:
     """The sum of each value over the workers, in few messages. `IndexedSlices` stay sparse."""
-    totals: list[Any] = list(values)
-    for bucket in _buckets(values, bucket_bytes):
-        if len(bucket) == 1:
-            totals[bucket[0]] = _sum_of_one(workers, values[bucket[0]])
-            continue
-        members = [values[position] for position in bucket]
-        fused = _all_reduce(workers, joining.concat([shapes.reshape(each, [-1]) for each in members], 0))
-        parts = joining.split(fused, [math.prod(each._shape) for each in members])
-        for position, member, part in zip(bucket, members, parts):
-            totals[position] = shapes.reshape(part, member._shape)
-    return totals
+    dense = [value for value in values if isinstance(value, Tensor)]
+    totals = iter(_Sums(*dense, workers=workers, bucket_bytes=bucket_bytes) if dense else ())
+    return [next(totals) if isinstance(value, Tensor) else _joined_slices(workers, value) for value in values]

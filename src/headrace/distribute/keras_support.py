@@ -45,6 +45,11 @@ def is_running_step() -> bool:
     return _caller(_TRAINER, "one_step_on_data") is not None
 
 
+def wants_an_example() -> bool:
+    """Whether `Strategy.reduce` was called just for a batch to build a model with, which any part is."""
+    return _caller(_TRAINER, "_maybe_symbolic_build") is not None
+
+
 class Share:
     """One worker's part of a batch.
 
@@ -98,7 +103,7 @@ def agreed(strategy: Any, fn: Any, result: Any) -> Any:
 
 def _in_turn(method: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(method)
-    def save(filepath: Any, *args: Any, **kwargs: Any) -> None:
+    def save(filepath: Any, *args: Any, **kwargs: Any) -> Any:
         if not isinstance(filepath, str | os.PathLike):
             return method(filepath, *args, **kwargs)
         with turns.writing(os.fspath(filepath)) as is_ours:

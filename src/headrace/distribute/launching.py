@@ -9,11 +9,8 @@ import contextlib
 import json
 import os
 import re
-import shutil
 import signal
-import subprocess
 import sys
-import sysconfig
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -61,6 +58,9 @@ def workers_per_host(count: int, hosts: str | None) -> dict[str, int]:
 
 def find_mpiexec() -> str | None:
     """The `mpiexec` of this Python's environment, as it goes with mpi4py's library; or else any."""
+    import shutil
+    import sysconfig
+
     return shutil.which("mpiexec", path=sysconfig.get_path("scripts")) or shutil.which("mpiexec")
 
 
@@ -89,6 +89,8 @@ def _environment(hosts: list[str], rank: int) -> dict[str, str]:
 
 
 def _supervise(places: str, arguments: Sequence[str]) -> int:
+    import subprocess
+
     rank, size = rank_and_size()
     hosts = [host for host, count in workers_per_host(size, places).items() for _ in range(count)]
     program = [sys.executable, "-m", "headrace", "run", *arguments]

@@ -59,7 +59,7 @@ class Extended(StrategyExtended):
         strategy, pairs = self._strategy, list(value_destination_pairs)
         strategy._require_cross_replica("reduce_to")
         totals = strategy._combine(as_reduce_op(reduce_op), [_parts(value) for value, _ in pairs], options)
-        counts = [len(_parts(as_variable(where) if _is_wrapper(where) else where)) for _, where in pairs]
+        counts = [len(_parts(_unwrapped(where))) for _, where in pairs]
         return [total if count == 1 else Mirrored([total] * count) for total, count in zip(totals, counts)]
 
     def update(
@@ -69,9 +69,9 @@ class Extended(StrategyExtended):
         self._require_own(var)
         if place is not None and place.is_replica and place.strategy is strategy:
             replica = strategy._replicas[place.copy or 0]
-            return replica.merge_call(lambda _, *call: self.update(var, fn, *call, group), (args, kwargs))
+            return replica.merge_call(lambda _, a, k: self.update(var, fn, a, k, group), (args, kwargs))
         results = []
-        for index, each in enumerate(_parts(as_variable(var))):
+        for index, each in enumerate(_parts(_unwrapped(var))):
             with override(place=Place(strategy, strategy._count, index)):
                 results.append(fn(each, *select(args, index), **select(kwargs or {}, index)))
         merged = regroup(results, Mirrored)
@@ -85,8 +85,10 @@ class Extended(StrategyExtended):
         return self._strategy._workers is not None
 
 
-def _is_wrapper(value: Any) -> bool:
-    return as_variable(value) is not None
+def _unwrapped(value: Any) -> Any:
+    """The tf.Variable inside one of Keras's, or else `value`."""
+    variable = as_variable(value)
+    return value if variable is None else variable
 
 
 def _parts(value: Any) -> tuple[Any, ...]:
@@ -202,8 +204,8 @@ class Replicated(Strategy):
         local = joining.concat(list(map(collectives.as_gatherable, parts)), axis)
         return collectives.all_gather(self._workers, local, axis) if self._workers else local
 
-    def _first(self, value: Tensor) -> Tensor:
-        return collectives.from_chief(self._workers, value) if self._workers else value
+    def _first(self, value: Tensor, has_one_shape: bool) -> Tensor:
+        return collectives.from_chief(self._workers, value, has_one_shape) if self._workers else value
 
     def _require_summable(self, reduce_op: ReduceOp, value: Any) -> None:
         if reduce_op is ReduceOp.SUM and len(self._devices) > 1 and not isinstance(value, DistributedValues):
@@ -212,6 +214,8 @@ class Replicated(Strategy):
     def reduce(self, reduce_op: ReduceOp | str, value: Any, axis: int | None) -> Any:
         reduce_op, leaves = as_reduce_op(reduce_op), nest.flatten(value)
         self._require_cross_replica("reduce")
+        if keras_support.wants_an_example():  # parts of uneven sizes, or of strings, have no mean
+            return select(value, 0)
         if axis is None:
             for leaf in leaves:
                 self._require_summable(reduce_op, leaf)

@@ -94,8 +94,7 @@ class TFConfigClusterResolver(ClusterResolver):
         rpc_layer: str | None = None,
         environment: str | None = None,
     ) -> None:
-        given = {"task_type": task_type, "task_id": task_id, "rpc_layer": rpc_layer}
-        self._given: dict[str, Any] = given
+        self._given: dict[str, Any] = {"task_type": task_type, "task_id": task_id, "rpc_layer": rpc_layer}
         self.environment = environment
 
     @property
@@ -134,7 +133,9 @@ class TFConfigClusterResolver(ClusterResolver):
         if sum(map(cluster.num_tasks, cluster.jobs)) <= 1:
             return ""
         index: Any = self.task_id if task_id is None else task_id
-        return _url(cluster.task_address(task_type or self.task_type, index), rpc_layer or self.rpc_layer)
+        return _url(
+            cluster.task_address(task_type or self.task_type or "", index), rpc_layer or self.rpc_layer
+        )
 
 
 class UnionResolver(ClusterResolver):
@@ -177,6 +178,25 @@ def _united(job: str, parts: list[Any]) -> Any:
     if len(dict(pairs)) < len(pairs):
         raise KeyError(f"The resolvers give the same index to different tasks of the job {job!r}.")
     return dict(pairs)
+
+
+def experimental_connect_to_cluster(
+    cluster_spec_or_resolver: Any,
+    job_name: str = "localhost",
+    task_index: int = 0,
+    protocol: str | None = None,
+    make_master_device_default: bool = True,
+    cluster_device_filters: Any = None,
+) -> None:
+    """Returns for a resolver whose master is this process, as there is nothing to connect to. Else raises."""
+    given = cluster_spec_or_resolver
+    if not isinstance(given, ClusterResolver | ClusterSpec):
+        raise ValueError(f"Expected a ClusterSpec or a ClusterResolver, not {given!r}.")
+    if isinstance(given, ClusterSpec) or given.master() not in ("", "local"):
+        raise NotImplementedError(
+            "headrace cannot run ops in other processes. Run the program on each machine with "
+            "`headrace launch`, under tf.distribute.MultiWorkerMirroredStrategy."
+        )
 
 
 class TPUClusterResolver:

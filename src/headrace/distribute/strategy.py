@@ -101,7 +101,8 @@ class Strategy:
     setattr(run, CALLS_BACK, True)
 
     def _require_no_other(self) -> None:
-        if has_strategy() and (other := context.place.strategy) is not self:
+        place = context.place
+        if place and has_strategy() and (other := place.strategy) is not self:
             raise RuntimeError(f"Strategies cannot be mixed: {self!r} is used in the scope of {other!r}.")
 
     def _notice_user(self) -> None:

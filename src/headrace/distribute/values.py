@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from headrace.core import nest
@@ -24,9 +24,15 @@ class DistributedValues:
         """The parts, in the order of the replicas."""
         return self._values
 
-    def __repr__(self) -> str:
-        parts = ",\n".join(f"  {index}: {part!r}" for index, part in enumerate(self._values))
+    def _listed(self, text: Callable[[Any], str]) -> str:
+        parts = ",\n".join(f"  {index}: {text(part)}" for index, part in enumerate(self._values))
         return f"{type(self).__name__}:{{\n{parts}\n}}"
+
+    def __repr__(self) -> str:
+        return self._listed(repr)
+
+    def __str__(self) -> str:
+        return self._listed(str)
 
 
 class PerReplica(DistributedValues, CompositeTensor):
@@ -43,7 +49,7 @@ class PerReplica(DistributedValues, CompositeTensor):
                 "A PerReplica is not a tensor outside a replica. Pass it to strategy.run, or combine its "
                 "parts with strategy.reduce or strategy.gather."
             )
-        return convert_to_tensor(self._values[place.copy], dtype)
+        return convert_to_tensor(self._values[place.copy or 0], dtype)
 
 
 class Mirrored(PerReplica):

@@ -13,6 +13,7 @@ from headrace.core.device import device
 from headrace.core.dtypes import as_dtype
 from headrace.core.indexed_slices import IndexedSlices
 from headrace.core.lifting import initial_tensor
+from headrace.core.shape import is_static
 from headrace.core.tensor import EagerTensor, Tensor
 from headrace.core.variable import ResourceVariable, VariableAggregation, VariableSynchronization
 from headrace.distribute import replicas
@@ -60,6 +61,9 @@ class DistributedVariable(ResourceVariable, DistributedValues):
         if own is None:
             targets = list(zip(self._values, self._operands_for_all(op, operands)))
         else:
+            team = replicas.current.team
+            if team and team.share and op in _WHOLE_UPDATES:
+                operands = (team.share.unless_idle(operands[0], own if op == _ASSIGN else 0),)
             targets = [(own, self._operands_for_one(op, operands))]
         results = [each._update(op, *given, read_value=False, **keywords) for each, given in targets]
         return self if read_value else results[-1]
@@ -106,9 +110,6 @@ class MirroredVariable(DistributedVariable):
         place: Any = context.place
         if not place.is_replica or place.count == 1:
             return operands
-        team = replicas.current.team
-        if op == _ASSIGN and team and team.share:
-            operands = (team.share.unless_idle(operands[0], self),)
         if self._aggregation is VariableAggregation.NONE:
             return operands
         return place.strategy._replicas[place.copy].meet(operands, lambda each: self._aggregate(op, each))
@@ -116,7 +117,8 @@ class MirroredVariable(DistributedVariable):
     def _aggregate(self, op: str, proposals: list[tuple[Any, ...]]) -> tuple[Any, ...]:
         strategy, aggregation = self._distribute_strategy, self._aggregation
         if aggregation is VariableAggregation.ONLY_FIRST_REPLICA:
-            return tuple(strategy._first(convert_to_tensor(operand)) for operand in proposals[0])
+            has_one_shape = op in _WHOLE_UPDATES and is_static(self._shape)
+            return tuple(strategy._first(convert_to_tensor(each), has_one_shape) for each in proposals[0])
         reduce_op = ReduceOp[aggregation.name]
         if op in _WHOLE_UPDATES:
             return tuple(strategy._combine(reduce_op, [[value for (value,) in proposals]]))
@@ -138,7 +140,7 @@ class SyncOnReadVariable(DistributedVariable):
             return super().value()
         strategy, aggregation = self._distribute_strategy, self._aggregation
         if aggregation is VariableAggregation.ONLY_FIRST_REPLICA:
-            return strategy._first(self._values[0].value())
+            return strategy._first(self._values[0].value(), is_static(self._shape))
         if aggregation is VariableAggregation.NONE:
             raise ValueError(
                 f"The variable {self.name!r} is synchronized ON_READ, so reading it outside a replica needs "

@@ -63,7 +63,7 @@ class Workers:
         """The sum of the workers' arrays. The caller tallies it."""
         total = np.empty(array.shape, array.dtype)
         try:
-            self._communicator.Allreduce(np.require(array, requirements="CA"), total)
+            self._communicator.Allreduce(np.require(array, requirements=["C", "A"]), total)
         except self._mpi.Exception as error:
             raise Invalid(f"the workers are not at the same step with the same shapes. {error}") from None
         return total

@@ -16,6 +16,7 @@ from headrace.core.config import (
 from headrace.core.config import functions_run_eagerly as experimental_functions_run_eagerly
 from headrace.core.config import run_functions_eagerly as experimental_run_functions_eagerly
 from headrace.core.device import get_soft_device_placement, set_soft_device_placement
+from headrace.distribute.resolvers import experimental_connect_to_cluster
 from headrace.tf._lazy import lazy_getattr as _lazy_getattr
 
 __getattr__ = _lazy_getattr(__name__)

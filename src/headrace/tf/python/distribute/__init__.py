@@ -1,0 +1,1 @@
+"""The private home of datasets."""

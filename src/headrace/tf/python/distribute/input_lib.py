@@ -1,0 +1,3 @@
+"""A private path: see `tf/python`."""
+
+from headrace.distribute.inputs import DistributedDataset
