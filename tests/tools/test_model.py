@@ -126,6 +126,17 @@ def test_examples_and_outputs_that_numpy_cannot_name(run):
     assert np.load("out/.._age.npy").tolist() == [[7, 0]] and np.load("out/name.npy")[0] == "a;é".encode()
 
 
+def test_run_a_model_from_tensorflow_1(headrace):
+    v1 = tf.compat.v1
+    with tf.Graph().as_default(), v1.Session() as session:
+        x, bias = v1.placeholder(tf.float32), v1.placeholder_with_default(1.0, [])
+        y = x * tf.Variable(3.0) + bias
+        session.run(v1.global_variables_initializer())
+        v1.saved_model.simple_save(session, "old", {"in/x": x, "bias": bias}, {"y": y})
+    flags = "model run --dir old --tag_set serve --signature_def serving_default --json --input_exprs in/x=2"
+    assert headrace(*flags.split()).json == {"y": 7}
+
+
 class Trap:
     def __reduce__(self):
         return open, ("sprung", "w")

@@ -288,7 +288,7 @@ def batch_normalization(
                 add_to_collection(GraphKeys.UPDATE_OPS, average.assign_sub((average - value) * step))
             mean, variance = _choose(training, batch_mean, mean), _choose(training, batch_variance, variance)
         shape = [1 if each in others else size for each in range(rank)]
-        parts: Any = [
+        mean, variance, beta, gamma = [
             None if each is None else shapes.reshape(each, shape) for each in (mean, variance, beta, gamma)
         ]
-        return normalization.batch_normalization(x, *parts, epsilon)
+        return normalization.batch_normalization(x, mean, variance, beta, gamma, epsilon)

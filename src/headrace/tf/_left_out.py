@@ -56,6 +56,9 @@ ADVICE = {
     r"with_space_to_batch": "Use tf.nn.convolution or tf.nn.pool, which take `dilations`.",
     r"learned_unigram_candidate_sampler": "Count the classes first, and use fixed_unigram_candidate_sampler.",
     r"qu?int(8|16|32)": "Quantized dtypes are left out. Use the integer dtype of that size, and a scale.",
+    r"(AdagradDA|Ftrl|Proximal\w+|SyncReplicas)Optimizer": (
+        "Use another of the optimizers in tf.compat.v1.train, or one from keras.optimizers."
+    ),
     r"(Interactive)?Session|placeholder|get_variable|variable_scope|global_variables_initializer|ConfigProto"
     r"|(get|reset)_default_graph|set_random_seed|\w+Optimizer|Saver": (
         "It belongs to TensorFlow 1. For such a program, write `import tensorflow.compat.v1 as tf` and call "
@@ -76,12 +79,12 @@ ADVICE = {
         "Write the training loop with a tf.compat.v1.Session and a Saver, or use keras.Model.fit."
     ),
     r"tutorials": "It ended with TensorFlow 1. Load MNIST with keras.datasets.mnist.load_data.",
-    r"layers": "tf.compat.v1.layers has the common layers as functions. For the others, use keras.layers.",
-    r"metrics|losses": "Use the class for it in keras.metrics or keras.losses.",
     r"python": (
         "tensorflow.python is private, and headrace has little of it. Use the public name, such as tf.nest "
         "for python.util.nest or tf.keras for python.keras."
     ),
+    r"layers": "tf.compat.v1.layers has the common layers as functions. For the others, use keras.layers.",
+    r"metrics|losses": "Use the class for it in keras.metrics or keras.losses.",
     r"RegisterGradient|no_gradient": "Use tf.custom_gradient or tf.stop_gradient.",
 }
 

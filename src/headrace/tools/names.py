@@ -206,6 +206,8 @@ class _Finder(ast.NodeVisitor):
             self.found.libraries.append((self.piece, node, source.partition(".")[0]))
         for alias in node.names:
             name = module if module is None or alias.name == "*" else (*module, alias.name)
+            if module is None and alias.name == "tf" and not alias.asname:
+                continue  # another file's TensorFlow, of either version, like a `tf` that `import *` brings
             self._bind(alias.asname or alias.name, name)
             if module is not None and name is not None:
                 self.found.names.append(Use(self.piece, alias, name, module, self.guards, node))

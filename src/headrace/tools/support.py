@@ -36,7 +36,7 @@ class Found(NamedTuple):
 
 def dotted(name: Name) -> str:
     """A name as users write it."""
-    return ".".join(("tf", *name))
+    return ".".join(("tf", *(name[2:] if name[:2] == ("compat", "v2") else name)))
 
 
 def advice_for(name: str) -> str | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from google.protobuf import message, text_format
 
 from headrace.saving.graphs import attributes
-from headrace.saving.graphs.importing import MALFORMED, parse_reference
+from headrace.saving.graphs.importing import HANDLERS, MALFORMED, parse_reference
 from headrace.saving.graphs.registry import CALLS_PYTHON, find_op
 from headrace.saving.graphs.rewrites import REWRITES
 from headrace.saving.model import folder
@@ -48,7 +49,7 @@ def _read_graph(path: Path) -> Any:
         except (message.DecodeError, text_format.ParseError, UnicodeError):
             continue
         graph = getattr(empty, "graph_def", empty)
-        if graph.node and all(node.name and node.op.isidentifier() for node in graph.node):
+        if graph.node and all(node.name and re.fullmatch(r"[\w>.-]+", node.op) for node in graph.node):
             return graph
     return None
 
@@ -136,11 +137,13 @@ class _Nodes:
 def _op_lack(op: str, in_session: bool) -> str | None:
     if op in CALLS_PYTHON:
         return "It calls Python in the program that wrote the graph, which no file holds. Write it with ops."
+    if op == "PlaceholderV2" or op in REWRITES or find_op(op) or op in HANDLERS:
+        return None
     if op in iterators.LATE_OPS:
         return None if in_session else "A loaded function cannot use tf.data. Build the dataset in Python."
-    if op == "PlaceholderV2" or op in REWRITES or find_op(op):
-        return None
-    return advice_for(op) or "headrace lacks this op. Export the model without it, or run it on TensorFlow."
+    return advice_for(op) or (
+        "headrace lacks this op. Export the model without it, or if it is custom install its plug-in."
+    )
 
 
 def _dtype_lack(node: Any) -> str | None:
