@@ -135,11 +135,11 @@ def parameters(name):
 def projected_seconds(name, machines, link, ours):
     """Reduce-scatter and all-gather by halving, over MPI's measured costs plus those of a link."""
     latency, bandwidth = link
-    measured_latency, *_, largest = ours["all-reduce"]
+    measured = dict(zip(MESSAGE_BYTES, ours["all-reduce"]))
     size, hops = 4 * parameters(name), 2 * math.log2(machines)
     messages = math.ceil(size / BUCKET_BYTES) + 2  # the optimizer's count of steps, and the loss
-    per_byte = 1 / bandwidth + largest / MESSAGE_BYTES[-1]
-    return messages * hops * (latency + measured_latency) + 2 * (1 - 1 / machines) * size * per_byte
+    per_byte = 1 / bandwidth + measured[BUCKET_BYTES] / BUCKET_BYTES
+    return messages * hops * (latency + measured[4]) + 2 * (1 - 1 / machines) * size * per_byte
 
 
 def report(ours, theirs):

@@ -188,6 +188,7 @@ def resumable_fit(strategy):
 
     model = new_model(strategy)
     callbacks = [
+        *([] if number(strategy) else [keras.callbacks.ModelCheckpoint("chief.keras")]),
         keras.callbacks.BackupAndRestore("backup"),
         keras.callbacks.ModelCheckpoint("epochs/{epoch}.keras"),
         keras.callbacks.CSVLogger("log.csv", append=True),

@@ -24,10 +24,10 @@ from headrace.ops import arithmetic, casts, comparison, gather, shapes, unary
 from headrace.saving import turns
 
 _TRAINER, _LOSS = "keras.src.backend.tensorflow.trainer", "keras.src.losses.loss"
-_WRITING_METHODS = {
-    "ModelCheckpoint": ["_save_model"],
-    "BackupAndRestore": ["_save_model", "on_train_end"],
-    "CSVLogger": ["on_train_begin", "on_epoch_end", "on_train_end"],
+_WRITERS = {  # by class: the attribute with its path, and the methods that write there
+    "ModelCheckpoint": ("filepath", ["_save_model"]),
+    "BackupAndRestore": ("backup_dir", ["_save_model", "on_train_end"]),
+    "CSVLogger": ("filename", ["on_train_begin", "on_epoch_end", "on_train_end"]),
 }
 
 
@@ -121,14 +121,12 @@ def adapt_new_model() -> None:
                 vars(model)[name] = _in_turn(getattr(model, name))
 
 
-def _on_chief(workers: Any, method: Callable[..., Any]) -> Callable[..., Any]:
+def _writing_to(path: Any, method: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(method)
     def call(*args: Any, **kwargs: Any) -> None:
-        workers.barrier()  # nobody still reads what is about to change
-        if workers.rank == 0:
-            with turns.alone():
+        with turns.writing(os.fspath(path)) as is_ours:
+            if is_ours:
                 method(*args, **kwargs)
-        workers.barrier()
 
     return call
 
@@ -152,15 +150,17 @@ def _restoring(workers: Any, callback: Any) -> Callable[..., Any]:
 
 
 def adapt_callbacks(workers: Any) -> None:
-    """If `fit` is starting, have its callbacks write their files on the chief alone."""
+    """If `fit` is starting, have only the chief write a file that the callbacks of all workers name."""
     frame = _caller(_TRAINER, "_maybe_symbolic_build")
     if frame is None or frame.f_back is None or frame.f_back.f_code.co_name != "fit":
         return
     given = frame.f_back.f_locals["callbacks"]
     for callback in nest.flatten(getattr(given, "callbacks", given)):
         kinds = [cls.__name__ for cls in type(callback).__mro__ if cls.__module__.startswith("keras.")]
-        for kind in _WRITING_METHODS.keys() & kinds:
-            names = [name for name in _WRITING_METHODS[kind] if name not in vars(callback)]
-            vars(callback).update({name: _on_chief(workers, getattr(callback, name)) for name in names})
+        for kind in _WRITERS.keys() & kinds:
+            attribute, methods = _WRITERS[kind]
+            names = [name for name in methods if name not in vars(callback)]
+            for name in names:
+                setattr(callback, name, _writing_to(getattr(callback, attribute), getattr(callback, name)))
             if names and kind == "BackupAndRestore":
                 callback.on_train_begin = _restoring(workers, callback)

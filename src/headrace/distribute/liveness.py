@@ -7,11 +7,11 @@ says how many collectives the worker has entered, and whether its program has en
 from __future__ import annotations
 
 import atexit
+import dataclasses
 import os
 import sys
 import threading
 import time
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from headrace.core.tensor import Array
@@ -28,6 +28,13 @@ class _Peer(NamedTuple):
     behind: int = 0
 
 
+@dataclasses.dataclass(eq=False)
+class _Write:
+    entered: int  # collectives, before the chief began it
+    path: str
+    is_done: bool = False
+
+
 class Watch:
     """Watches the other workers from the moment it is made until this process exits."""
 
@@ -36,6 +43,7 @@ class Watch:
         self._name, self._pid = names[communicator.rank], os.getpid()
         self._peers = dict.fromkeys([0] if communicator.rank else range(1, communicator.size), _Peer())
         self._sends: list[Any] = []
+        self._writes: list[_Write] = []
         self._lock, self._stop, self._has_ended = threading.Lock(), threading.Event(), False
         self._silence = float(os.environ.get("HEADRACE_WORKER_TIMEOUT") or 120)
         self.timeout: float | None = None  # how long a worker may wait in a collective
@@ -90,38 +98,41 @@ class Watch:
         if self.timeout and (peer.behind - 1) * _TICK > self.timeout:
             self._abort(f"{name} has kept {self._name} waiting for {self.timeout:g} s (`timeout_seconds`)")
 
-    def _until(self, is_done: Callable[[], Any]) -> None:
-        while not is_done():
-            time.sleep(_NAP)
-
     def wait(self, request: Any) -> None:
         """Wait for an MPI request without spinning."""
-        self._until(request.Test)
+        while not request.Test():
+            time.sleep(_NAP)
 
     def announce(self, path: str | None) -> None:
         """On the chief: tell the others that it begins to write `path`, or with None that it is done."""
         self._send((int(self._entered[0]), path), _ANNOUNCEMENT)
 
-    def _is_announced(self) -> bool:
-        return self._communicator.iprobe(0, _ANNOUNCEMENT)
-
-    def _has_chief_gone_on(self) -> bool:
-        return self._peers[0].has_ended or self._peers[0].entered > self._entered[0]
-
-    def path_of_chief(self) -> str | None:
-        """What the chief writes at this point of the program, or None if it goes on without writing."""
-        while True:
-            self._until(lambda: self._is_announced() or self._has_chief_gone_on())
-            if not self._is_announced():
-                return None
+    def _receive_announcements(self) -> None:
+        while self._communicator.iprobe(0, _ANNOUNCEMENT):
             entered, path = self._communicator.recv(source=0, tag=_ANNOUNCEMENT)
-            if path is not None and entered >= self._entered[0]:  # else it saved that alone, earlier
-                return path
+            if path is not None:
+                self._writes.append(_Write(entered, path))
+            elif self._writes:
+                self._writes[-1].is_done = True
 
-    def wait_for_chief(self) -> None:
-        """Return when the chief has written the path that it gave."""
-        self._until(self._is_announced)
-        self._communicator.recv(source=0, tag=_ANNOUNCEMENT)
+    def write_of_chief(self, path: str) -> _Write | None:
+        """The chief's write of `path` since the last collective, or None if it goes on without one."""
+        entered = self._entered[0]
+        while True:
+            has_gone_on = self._peers[0].has_ended or self._peers[0].entered > entered
+            self._receive_announcements()
+            self._writes = [write for write in self._writes if write.entered >= entered]
+            found = next((write for write in self._writes if write.path == path), None)
+            if found or has_gone_on:
+                return found
+            time.sleep(_NAP)
+
+    def wait_for_chief(self, write: _Write) -> None:
+        """Return when the chief has finished a write."""
+        while not write.is_done:
+            time.sleep(_NAP)
+            self._receive_announcements()
+        self._writes.remove(write)
 
     def _finish(self) -> None:
         """Go on watching until all programs have ended. Then leave no message behind, as MPI asks."""

@@ -85,7 +85,7 @@ class Workers:
         return received if self.rank else value
 
     def barrier(self) -> None:
-        """Wait for all workers, however long the chief takes to write a file."""
+        """Wait for all workers, without spinning."""
         self.tally()
         self.watch.wait(self._communicator.Ibarrier())
 
@@ -102,10 +102,10 @@ class Workers:
             finally:
                 self.watch.announce(None)
             return
-        theirs = self.watch.path_of_chief()
-        yield theirs != path
+        theirs = self.watch.write_of_chief(path)
+        yield theirs is None
         if theirs is not None:
-            self.watch.wait_for_chief()
+            self.watch.wait_for_chief(theirs)
 
 
 def _training_tasks(resolver: ClusterResolver) -> list[tuple[str, int]]:

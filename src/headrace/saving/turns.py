@@ -24,22 +24,13 @@ def share(arbiter: Arbiter) -> None:
 
 
 @contextlib.contextmanager
-def _deciding(decision: contextlib.AbstractContextManager[bool]) -> Iterator[bool]:
-    outer = _turn.is_ours
-    with decision as _turn.is_ours:
+def writing(path: str) -> Iterator[bool]:
+    """A block that saves `path`, and is told whether to touch files. Either way, they exist after it."""
+    if _arbiter is None or _turn.is_ours is not None:
+        yield _turn.is_ours is not False
+        return
+    with _arbiter(path) as _turn.is_ours:
         try:
             yield _turn.is_ours
         finally:
-            _turn.is_ours = outer
-
-
-def writing(path: str) -> contextlib.AbstractContextManager[bool]:
-    """A block that saves `path`, and is told whether to touch files. Either way, they exist after it."""
-    if _arbiter is None or _turn.is_ours is not None:
-        return contextlib.nullcontext(_turn.is_ours is not False)
-    return _deciding(_arbiter(path))
-
-
-def alone() -> contextlib.AbstractContextManager[bool]:
-    """A block that only this worker runs, so that it writes without a word to the others."""
-    return _deciding(contextlib.nullcontext(True))
+            _turn.is_ours = None
