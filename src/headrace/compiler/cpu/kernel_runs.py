@@ -1,12 +1,14 @@
-"""Consecutive host steps that only run an array kernel, served by one loop with all else worked out ahead."""
+"""Consecutive host steps that only run an array kernel, written out as one Python function.
+
+Most such kernels take a microsecond or two, and a loop over descriptions of the steps would take as long.
+"""
 
 from __future__ import annotations
 
 import functools
 import itertools
-import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -22,100 +24,118 @@ from headrace.core.tensor import Array, EagerTensor, Tensor
 
 Boxes = dict[Buffer, Tensor]
 View = Callable[[Buffer], Array]
-_FAILURES = Invalid, WrongType, OpError, ValueError, IndexError, OverflowError, MemoryError
-_storage_of = operator.attrgetter("_storage")
+Run = Callable[[Sequence[Tensor], Boxes, View], int]
 
-
-@dataclass(slots=True)
-class _Prepared:
-    call: KernelCall
-    kernel: Callable[..., Any]
-    check: Callable[..., Any] | None
-    weight: int
-    returns_one: bool
-    from_boxes: list[tuple[int, Buffer]]  # each with its place among the op's inputs
-    from_arguments: list[tuple[int, int]]
-    from_memory: list[tuple[int, Buffer, Any, bool]]  # also its shape, and whether it will be overwritten
-    to_boxes: list[tuple[int, Buffer, Any]]  # each with its place among the op's outputs, and NumPy's dtype
-    to_memory: list[tuple[int, Buffer, Any]]  # with its shape
-
-
-def _prepare(step: Step, table: Table) -> _Prepared:
-    host, wanted = step.detail
-    call, op = host.run, host.run.op
-    reads = list(zip(call.places, step.reads, host.input_shapes, strict=True))
-    writes = list(zip(wanted, step.writes, strict=True))
-
-    def with_attrs(rule: Any) -> Any:
-        return functools.partial(rule, **call.attrs) if call.attrs and rule else rule
-
-    return _Prepared(
-        call,
-        with_attrs(op.kernel_rule),
-        None if op.kernel_validates else with_attrs(op.shape_rule),
-        int(op.weight or 0),
-        op.signature.returns_one,
-        [(at, buffer) for at, buffer, _ in reads if buffer.boxed and buffer.home != "argument"],
-        [(at, buffer.source) for at, buffer, _ in reads if buffer.boxed and buffer.home == "argument"],
-        [
-            (at, buffer, shape, buffer.home == "arena" or buffer in table.written)
-            for at, buffer, shape in reads
-            if not buffer.boxed
-        ],
-        [(at, buffer, buffer.dtype.numpy) for at, buffer in writes if buffer.boxed],
-        [(at, buffer, host.output_shapes[at]) for at, buffer in writes if not buffer.boxed],
-    )
+# It gives the position of the first step left undone. One that fails is left, for `Op.run` to say why.
+_TEMPLATE = """
+def run(arguments, boxes, view):
+    try:
+        {body}
+    except FAILURES:
+        return position
+    return {end}
+"""
 
 
 class KernelRuns:
-    """Serves a table's kernel calls. The run that starts at a position is prepared when first reached."""
+    """Serves a table's kernel calls. The run that starts at a position is written when first reached."""
 
     def __init__(self, table: Table) -> None:
         self._table = table
-        self._runs: dict[int, list[_Prepared]] = {}
+        self._runs: dict[int, Run | None] = {}
 
     def serve(self, position: int, arguments: Sequence[Tensor], boxes: Boxes, view: View) -> int:
         """Do the kernel calls from `position` on, and give the position of the first step left undone."""
-        run = self._runs.get(position)
-        if run is None:
-            steps = map(self._table.python_steps.get, itertools.count(position))
-            calls = itertools.takewhile(_is_kernel_call, steps)
-            run = self._runs[position] = [_prepare(step, self._table) for step in calls]  # type: ignore[arg-type]
-        return position + QUIET.copy().run(_serve, run, arguments, boxes, view) if run else position
+        if position not in self._runs:
+            self._runs[position] = _Writer(self._table).function(position)
+        run = self._runs[position]
+        return QUIET.copy().run(run, arguments, boxes, view) if run else position
 
 
-def _is_kernel_call(step: Step | None) -> bool:
-    return step is not None and step.kind == "host" and isinstance(step.detail[0].run, KernelCall)
+class _Writer:
+    """The source holds only names and integers of its own. Every value reaches it as a global."""
 
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self.lines: list[str] = []
+        self.values: dict[str, Any] = {
+            "FAILURES": (Invalid, WrongType, OpError, ValueError, IndexError, OverflowError, MemoryError),
+            "EagerTensor": EagerTensor,
+            "asarray": np.asarray,
+            "run_large": _run_large,
+        }
 
-def _serve(run: list[_Prepared], arguments: Sequence[Tensor], boxes: Boxes, view: View) -> int:
-    """The number of steps done. One that fails is left undone, for `Op.run` to say why."""
-    for done, step in enumerate(run):
-        inputs = step.call.constants.copy()
-        for at, buffer in step.from_boxes:
-            inputs[at] = boxes[buffer]
-        for at, position in step.from_arguments:
-            inputs[at] = arguments[position]
-        for at, buffer, shape, is_overwritten in step.from_memory:
-            array = view(buffer).reshape(shape)
-            inputs[at] = EagerTensor(array.copy() if is_overwritten else array, buffer.dtype)
-        try:
-            is_large = step.weight and inputs[0]._storage.size + inputs[-1]._storage.size >= step.weight
-            if is_large and (tensors := settings.run_large(step.call.op, inputs, step.call.attrs)):
-                results = list(map(_storage_of, tensors))
+    def name(self, value: Any) -> str:
+        name = f"value{len(self.values)}"
+        self.values[name] = value
+        return name
+
+    def function(self, start: int) -> Run | None:
+        for position in itertools.count(start):
+            step = self.table.python_steps.get(position)
+            if step is None or step.kind != "host" or not isinstance(step.detail[0].run, KernelCall):
+                break
+            self.lines.append(f"position = {position}")
+            self.call(step.detail[0].run, self.load(step))
+            self.store(step)
+        if not self.lines:
+            return None
+        exec(_compiled(_TEMPLATE.format(body="\n        ".join(self.lines), end=position)), self.values)
+        return self.values.pop("run")
+
+    def load(self, step: Step) -> list[tuple[str, str]]:
+        """For each of the op's inputs, an expression for its array and one for its tensor."""
+        host = step.detail[0]
+        inputs = {
+            at: (self.name(constant._storage), self.name(constant))
+            for at, constant in enumerate(host.run.constants)
+            if constant is not None
+        }
+        for at, buffer, shape in zip(host.run.places, step.reads, host.input_shapes, strict=True):
+            name = f"input{at}"
+            if buffer.boxed:
+                place = f"arguments[{buffer.source}]" if buffer.home == "argument" else None
+                self.lines.append(f"{name} = {place or f'boxes[{self.name(buffer)}]'}")
+                inputs[at] = f"{name}._storage", name
             else:
-                if step.check is not None:
-                    step.check(*inputs)
-                results = step.kernel(*map(_storage_of, inputs))
-                if step.returns_one:
-                    results = [results]
-        except _FAILURES:
-            return done
-        for at, _, shape in step.to_memory:
-            if np.shape(results[at]) != shape:
-                return done
-        for at, buffer, dtype in step.to_boxes:
-            boxes[buffer] = EagerTensor(np.asarray(results[at], dtype), buffer.dtype)
-        for at, buffer, shape in step.to_memory:
-            view(buffer).reshape(shape)[...] = np.asarray(results[at], buffer.dtype.numpy)
-    return len(run)
+                copy = ".copy()" if buffer.home == "arena" or buffer in self.table.written else ""
+                self.lines.append(f"{name} = view({self.name(buffer)}).reshape({self.name(shape)}){copy}")
+                inputs[at] = name, f"EagerTensor({name}, {self.name(buffer.dtype)})"
+        return [inputs[at] for at in sorted(inputs)]
+
+    def call(self, call: KernelCall, inputs: list[tuple[str, str]]) -> None:
+        """Set `results`, as `Op.run` would."""
+        op, attrs = call.op, f"**{self.name(call.attrs)}" if call.attrs else ""
+        arrays, tensors = ("".join(f"{pair[part]}, " for pair in inputs) for part in range(2))
+        lines = [f"results = {self.name(op.kernel_rule)}({arrays}{attrs}){',' * op.signature.returns_one}"]
+        if op.shape_rule is not None and not op.kernel_validates:
+            lines.insert(0, f"{self.name(op.shape_rule)}({tensors}{attrs})")
+        if op.weight:
+            is_small = f"{inputs[0][0]}.size + {inputs[-1][0]}.size < {int(op.weight)}"
+            condition = f"if {is_small} or (results := run_large({self.name(call)}, [{tensors}])) is None:"
+            lines = [condition, *(f"    {line}" for line in lines)]
+        self.lines += lines
+
+    def store(self, step: Step) -> None:
+        """Nothing is stored until all has gone well, as a result may take the memory of an input."""
+        (host, wanted), stores = step.detail, []
+        for at, buffer in zip(wanted, step.writes, strict=True):
+            name, target = f"output{at}", self.name(buffer)
+            self.lines.append(f"{name} = asarray(results[{at}], {self.name(buffer.dtype.numpy)})")
+            if buffer.boxed:
+                stores.append(f"boxes[{target}] = EagerTensor({name}, {self.name(buffer.dtype)})")
+            else:
+                self.lines.append(f"if {name}.shape != {self.name(host.output_shapes[at])}: return position")
+                stores.append(f"view({target})[:] = {name}.ravel()")
+        self.lines += stores
+
+
+@functools.lru_cache(256)
+def _compiled(source: str) -> CodeType:
+    """A function's plans for different shapes mostly have the same source."""
+    return compile(source, f"{__file__} (a run)", "exec")
+
+
+def _run_large(call: KernelCall, inputs: list[Tensor]) -> list[Array] | None:
+    tensors = settings.run_large(call.op, inputs, call.attrs)
+    return None if tensors is None else [tensor._storage for tensor in tensors]
