@@ -65,7 +65,8 @@ class EdgeCall(probes.Call):
 def families():
     """The files of records, by name."""
     paths = sorted(Path(probes.__file__).parent.glob("cases_*.py"))
-    return {path.stem.removeprefix("cases_"): path for path in paths}
+    more = Path(__file__).with_name("more_records.py")
+    return {path.stem.removeprefix("cases_"): path for path in [*paths, more]}
 
 
 def edge_calls(path, seeds):

@@ -38,7 +38,8 @@ def elements(value):
 
 
 def read_elements(dataset):
-    assert len(rows := list(dataset.as_numpy_iterator())) == 4
+    rows = list(dataset.as_numpy_iterator())
+    assert len(rows) == 4
     return value_of(*rows)
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 OK, CANCELLED, UNKNOWN, INVALID_ARGUMENT, DEADLINE_EXCEEDED, NOT_FOUND, ALREADY_EXISTS = range(7)
@@ -141,3 +143,12 @@ class UnauthenticatedError(OpError):
     """Credentials are missing or wrong."""
 
     _code = UNAUTHENTICATED
+
+
+@contextlib.contextmanager
+def reporting_memory(what: str) -> Iterator[None]:
+    """For large allocations outside an op's kernel: turn MemoryError into ResourceExhaustedError."""
+    try:
+        yield
+    except MemoryError as error:
+        raise ResourceExhaustedError(None, None, f"{what}: out of memory. {error}") from None

@@ -263,7 +263,10 @@ def known_output(op: Op, inputs: Sequence[Tensor], attrs: dict[str, Any], dtype:
     if known is None:
         return None
     known = np.asarray(known, object)
-    return known if any(item is None for item in known.flat) else known.astype(dtype.numpy)
+    try:
+        return known if any(item is None for item in known.flat) else known.astype(dtype.numpy)
+    except OverflowError:  # a size that the dtype cannot hold
+        return None
 
 
 def _propagate_known(node: Node) -> None:

@@ -82,7 +82,8 @@ class Position:
         except BaseException as error:  # it has ended the stream, which must not pass for the end of the data
             message = f"This iterator was stopped by {type(error).__name__}. Make a new one."
             self.stream = iter(lambda: failure(errors.CancelledError, message), None)
-            raise
+            with errors.reporting_memory("Dataset"):
+                raise
 
     def has_next(self) -> bool:
         """Whether there is a next element or failure. It stays there, so that a `break` loses nothing."""

@@ -57,11 +57,12 @@ def interleave(
 
     def stream() -> Stream:
         inputs = singly(source.open())
-        cycle: collections.deque[Reader | None] = collections.deque([None] * cycle_length)
-        while cycle:
-            if (rounds := _whole_rounds(cycle, block_length)) is not None:
+        cycle: collections.deque[Reader | None] = collections.deque()
+        unused = cycle_length  # places at the front of the cycle that have never had a reader
+        while unused or cycle:
+            if not unused and (rounds := _whole_rounds(cycle, block_length)) is not None:
                 yield rounds
-            reader = cycle.popleft()
+            reader, unused = (None, unused - 1) if unused else (cycle.popleft(), 0)
             while reader is None and (piece := next(inputs, None)) is not None:
                 result: Piece = piece if type(piece) is Failure else function(piece)
                 if type(result) is Failure:
@@ -70,6 +71,7 @@ def interleave(
                 inner = unbox(result[0]).open()
                 reader = Reader(threads.ahead(inner, 2 * block_length) if is_parallel else inner)
             if reader is None:
+                unused = 0
                 continue
             taken = 0
             while taken < block_length:

@@ -72,7 +72,7 @@ def every(source: Plan, first: int, step: int) -> Plan:
                 wait = (wait - size) % step
 
     known = source.cardinality
-    return Plan(stream, known if known < 0 else len(range(first, known, step)))
+    return Plan(stream, known if known < 0 else max(0, -((first - known) // step)))
 
 
 def skip(source: Plan, count: int) -> Plan:

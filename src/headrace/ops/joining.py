@@ -380,7 +380,8 @@ def _repeated_positions(counts: Tensor) -> Any:
     """Each position of `counts`, as many times as it says."""
     known = static_value(counts)
     if known is not None:
-        return np.repeat(np.arange(known.size, dtype=np.int32), known)
+        with errors.reporting_memory("tf.repeat"):
+            return np.repeat(np.arange(known.size, dtype=np.int32), known)
     ends = scans.cumsum(counts)
     # A negative count makes the size negative, which the sum refuses.
     size = gather.where(reductions.reduce_any(counts < 0), -1, reductions.reduce_sum(counts) + 1)

@@ -246,7 +246,8 @@ class _EagerTensorArray(TensorArray):
         count = size.__index__()
         if count < 0:
             raise _failure(errors.InvalidArgumentError, f"`size` cannot be {count}.")
-        self._elements: list[Tensor | None] = [None] * count
+        with errors.reporting_memory("TensorArray"):
+            self._elements: list[Tensor | None] = [None] * count
         self._cleared: set[int] = set()
 
     @property

@@ -203,10 +203,12 @@ def _segment_join_kernel(strings: Array, ids: Array, count: Array, separator: st
         raise Invalid(f"the segment id {ids[outside][0]} is not in [0, {count}).")
     inner = strings.shape[ids.ndim :]
     width = math.prod(inner)
-    groups: list[list[bytes]] = [[] for _ in range(int(count) * width)]
+    joined = np.full(int(count) * width, b"", object)
+    groups: dict[int, list[bytes]] = {}
     for target, string in zip(items(ids.reshape(-1, 1) * width + np.arange(width)), items(strings)):
-        groups[target].append(string)
-    return objects(map(encoded(separator).join, groups), (int(count), *inner))
+        groups.setdefault(target, []).append(string)
+    joined[list(groups)] = objects(map(encoded(separator).join, groups.values()))
+    return joined.reshape(int(count), *inner)
 
 
 RaggedText.shape(lambda *inputs, summarize: ())

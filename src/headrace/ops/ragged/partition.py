@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import dtypes
+from headrace.core import dtypes, errors
 from headrace.core.composite import CompositeTensor, TypeSpec
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import INDEX, DType, as_dtype
@@ -263,7 +263,8 @@ class RowPartition(CompositeTensor):
         splits = self._row_splits
         if isinstance(splits, EagerTensor):
             ids = np.arange(len(splits) - 1, dtype=splits.dtype.numpy)
-            return convert_to_tensor(ids.repeat(np.diff(splits._storage)))
+            with errors.reporting_memory("value_rowids"):
+                return convert_to_tensor(ids.repeat(np.diff(splits._storage)))
         ends = self.row_limits()
         rows_ending = segments.unsorted_segment_sum(creation.ones_like(ends), ends, nvals + 1)
         return scans.cumsum(rows_ending[:-1])
