@@ -13,6 +13,11 @@ _BY_NAME: dict[str, type[TypeSpec]] = {
 }
 
 
+def register(name: str, cls: type[TypeSpec]) -> None:
+    """Give a spec class its name. A class that is defined again takes the name over."""
+    _BY_NAME[name] = cls
+
+
 def get_name(cls: type[TypeSpec]) -> str:
     """The name of a spec class."""
     for name, spec in _BY_NAME.items():
