@@ -323,3 +323,15 @@ def test_state_that_would_be_lost_is_refused(tmp_path):
     model.position = iter(tf.data.Dataset.range(3))
     with pytest.raises(NotImplementedError, match="'position' has state of its own"):
         tf.saved_model.save(model, tmp_path)
+
+
+def test_a_function_that_cannot_be_described_is_not_lost_silently(tmp_path):
+    class Pair(tf.experimental.ExtensionType):
+        first: tf.Tensor
+
+    model = scaler(1)
+    model.unused, model.first = tf.function(lambda x: x), tf.function(lambda pair: pair.first)
+    model.first(Pair(1))
+    with pytest.warns(UserWarning, match=r"\['first'\] cannot be called") as caught:
+        tf.saved_model.save(model, tmp_path)
+    assert [each.filename for each in caught] == [__file__]

@@ -41,8 +41,10 @@ class _CallableUserObject(_UserObject):
 class _Optimizer(_UserObject):
     """Holds an optimizer's slots, for the functions that train with them and for saving them again."""
 
+    _slots: dict[str, dict[str, Variable]]  # by name, then by variable
+
     def __init__(self) -> None:
-        vars(self)["_slots"] = {}  # by name, then by variable
+        vars(self)["_slots"] = {}  # past the tracking of attributes
 
     def get_slot_names(self) -> list[str]:
         """The names of the slots."""

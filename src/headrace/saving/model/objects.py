@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import warnings
 from typing import Any
 
 from headrace.core import dtypes
 from headrace.core.context import ALONE, override
 from headrace.core.resources import Asset, TrackableResource
+from headrace.core.source import current_source
 from headrace.core.tensor import EagerTensor, Tensor
 from headrace.core.trackable import AutoTrackable, Trackable
 from headrace.core.variable import Variable
@@ -95,6 +97,7 @@ class SavedObjects(ObjectGraph):
             for number, value in enumerate(self.objects)
             if isinstance(value, Function | ConcreteFunction)
         }
+        self._warn_of_lost_functions()
         self._by_tensor: dict[int, int] = {}
         for number, value in enumerate(self.objects):
             if isinstance(value, Variable | TrackableResource | Asset):
@@ -109,6 +112,20 @@ class SavedObjects(ObjectGraph):
             for number, traces in self.traces.items()
             for concrete in traces
         }
+
+    def _warn_of_lost_functions(self) -> None:
+        lost = [
+            self.paths[number]
+            for number, traces in self.traces.items()
+            if not traces and self.objects[number]._list_all_concrete_functions()
+        ]
+        if lost:
+            source = current_source()
+            text = (
+                f"The functions at {lost} cannot be called after loading: a SavedModel cannot describe the "
+                "arguments that they were traced with. Give them tensors and plain Python values."
+            )
+            warnings.warn_explicit(text, UserWarning, source.file, source.line)
 
     def _children(self, parent: Any) -> dict[str, Any]:
         """Each lookup of a method, and each wrapper of a variable, stands for the one thing behind it."""
