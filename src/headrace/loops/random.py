@@ -1,10 +1,15 @@
-"""Philox blocks at any offsets, and the Fisher-Yates shuffle."""
+"""Philox blocks at any offsets, the Fisher-Yates shuffle, and draws of classes."""
 
 from __future__ import annotations
 
+import functools
+import math
+from collections.abc import Callable
+
 import numpy as np
 
-from headrace.compiler.cpu.builder import I64, U64, Code, Val
+from headrace.compiler.cpu import functions
+from headrace.compiler.cpu.builder import F32, F64, I32, I64, U64, Code, Slot, Type, Val
 from headrace.core.tensor import Array
 from headrace.loops import native
 from headrace.loops.native import word
@@ -44,3 +49,54 @@ def swapped_order(partners: Array) -> Array:
     order = np.arange(len(partners) + 1, dtype=np.int64)
     native.run(_emit_swaps, order, np.ascontiguousarray(partners, np.int64), len(partners))
     return order
+
+
+@functools.cache
+def _choosing(real: Type) -> Callable[..., None]:
+    def emit(code: Code, logits: Val, totals: Val, units: Val, chosen: Val, *sizes: Val) -> None:
+        rows, classes, samples = sizes
+        with code.loop(0, rows) as row:
+
+            def finite_logits(start: Val) -> Val:
+                exists = code.vector(I32, range(_LANES)) < (classes - start).at_most(_LANES).convert(I32)
+                block = logits.offset(real, row * classes + start).load(real.of(_LANES), exists)
+                return (exists & (block.intrinsic("fabs") < math.inf)).select(block, -math.inf)
+
+            peaks = Slot(code.constant(real.of(_LANES), np.finfo(f"f{real.bits // 8}").min.item()))
+            with code.loop(0, classes, _LANES) as start:
+                peaks.set(peaks.get().at_least(finite_logits(start)))
+            peak = code.call(real, f"@llvm.vector.reduce.fmax.{peaks.type.suffix}", peaks.get()).convert(F64)
+            with code.loop(0, classes, _LANES) as start:
+                word(totals, start).store(functions.exp(finite_logits(start).convert(F64) - peak))
+            total = Slot(code.constant(F64, 0))
+            with code.loop(0, classes) as at:
+                total.set(total.get() + word(totals, at).load(F64))
+                word(totals, at).store(total.get())
+            with code.loop(row * samples, (row + 1) * samples) as at:
+                word(chosen, at).store(_count_up_to(totals, classes, word(units, at).load(F64) * total.get()))
+
+    emit.__name__ = f"choose_classes_{real}"
+    return emit
+
+
+def _count_up_to(ordered: Val, length: Val, limit: Val) -> Val:
+    """A binary search without branches, among at least one double."""
+    code = ordered.code
+    start, left = Slot(code.constant(I64, 0)), Slot(length)
+    with code.forever() as done:
+        half = left.get() >> 1
+        with code.when(half.equals(0)):
+            code.jump(done)
+        middle = start.get() + half
+        start.set((word(ordered, middle).load(F64) <= limit).select(middle, start.get()))
+        left.set(left.get() - half)
+    return start.get() + (word(ordered, start.get()).load(F64) <= limit).convert(I64)
+
+
+def classes_at(logits: Array, units: Array) -> Array:
+    """Where each row of doubles in [0, 1) falls in the running total of the weights of its row of logits."""
+    real, dtype = (F32, np.float32) if logits.dtype == np.float32 else (F64, np.float64)
+    totals, chosen = np.empty(logits.shape[1] + _LANES), np.empty(units.shape, np.int64)
+    source = np.ascontiguousarray(logits, dtype)
+    native.run(_choosing(real), source, totals, units, chosen, *logits.shape, units.shape[1])
+    return chosen

@@ -15,7 +15,7 @@ from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import FLOATS, INDEX, INEXACT, NUMERIC, REAL, SIGNED
 from headrace.core.errors import Invalid, NotKnown
 from headrace.core.indexed_slices import IndexedSlices
-from headrace.core.op import Call, Op
+from headrace.core.op import Call, Op, Weight
 from headrace.core.shape import Shape, compatible, generalize, is_static, merge
 from headrace.core.static import static_value
 from headrace.core.tensor import Array, Handle, Tensor, boxed
@@ -65,7 +65,7 @@ DivNoNan = binary_op("DivNoNan", INEXACT, lambda x, y: np.where(y == 0, 0, x / y
 MulNoNan = binary_op("MulNoNan", INEXACT, lambda x, y: np.where(y == 0, 0, x * y))
 Atan2 = elementwise_op("Atan2(y: T, x: T) -> z: T", np.arctan2, T=FLOATS)
 ClipByValue = elementwise_op("ClipByValue(t: T, clip_value_min: T, clip_value_max: T) -> output: T", T=REAL)
-AddN = Op("AddN(inputs: T[]) -> sum: T", T=NUMERIC | {dtypes.variant})
+AddN = Op("AddN(inputs: T[]) -> sum: T", weight=Weight.LIGHT, T=NUMERIC | {dtypes.variant})
 
 Add.composite(lambda x, y: _add_numbers(x, y))
 Div.composite(lambda x, y: (TruncateDiv if x.dtype.is_integer else RealDiv)(x, y))

@@ -10,11 +10,11 @@ from headrace.core import dispatch, dtypes, errors
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import BOOL, COMPLEX, HALVES, INDEX, INEXACT, NUMERIC, DType, as_dtype
 from headrace.core.errors import Invalid
-from headrace.core.op import REQUIRED, Call, Op
+from headrace.core.op import REQUIRED, Call, Op, Weight
 from headrace.core.shape import Shape
 from headrace.core.static import partial_value
 from headrace.core.tensor import Array, Tensor
-from headrace.ops import arithmetic, comparison, creation
+from headrace.ops import arithmetic, comparison, creation, machine_code
 from headrace.ops.elementwise import Cotangents, Kernel, elementwise_op, same_shape, widened
 
 _CASTABLE = NUMERIC | BOOL | dtypes.FLOAT8
@@ -71,10 +71,19 @@ def _saturated(x: Array, dtype: DType) -> Array:
     return result
 
 
+def _is_slow_in_numpy(source: DType, target: DType) -> bool:
+    """Other casts take less time than making a plan for a new shape."""
+    return source is not target and (source in HALVES or target in HALVES)
+
+
 @Cast.kernel
 def _cast_kernel(x: Array, DstT: DType, Truncate: bool) -> Array:
     if Truncate:
         raise Invalid(_NO_TRUNCATION)
+    if x.size >= Weight.LIGHT and _is_slow_in_numpy(as_dtype(x.dtype), DstT):
+        result = machine_code.compiled(Cast, x, DstT=DstT, Truncate=False)
+        if result is not None:
+            return result
     if x.dtype.kind == "c" and not DstT.is_complex:
         x = x.real
     if DstT.is_integer and x.dtype.kind not in "iub":

@@ -208,7 +208,10 @@ def _range_shape(start: Tensor, limit: Tensor, delta: Tensor) -> Shape:
 
 @Range.kernel
 def _range_kernel(start: Array, limit: Array, delta: Array) -> Array:
-    return np.arange(_range_length(start, limit, delta)).astype(start.dtype, copy=False) * delta + start
+    length = _range_length(start, limit, delta)
+    if start.dtype.kind == "i" and start.item() == 0 and delta.item() == 1:
+        return np.arange(length, dtype=start.dtype)
+    return np.arange(length).astype(start.dtype, copy=False) * delta + start
 
 
 def range(

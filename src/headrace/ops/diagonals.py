@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from headrace.core import dtypes
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import ANY, INDEX, NUMERIC
 from headrace.core.errors import Invalid, NotKnown
-from headrace.core.op import Op
+from headrace.core.op import Call, Op, Weight
 from headrace.core.shape import Shape, compatible, is_static, merge
 from headrace.core.static import require_value, static_value
 from headrace.core.tensor import Array, Tensor
@@ -31,7 +32,10 @@ MatrixDiagPartV3 = Op(
 )
 MatrixSetDiagV3 = Op("MatrixSetDiagV3(input: T, diagonal: T, k: int32) -> output: T", attrs=_ALIGN, T=_VALUES)
 MatrixBandPart = Op(
-    "MatrixBandPart(input: T, num_lower: Tindex, num_upper: Tindex) -> band: T", T=_VALUES, Tindex=INDEX
+    "MatrixBandPart(input: T, num_lower: Tindex, num_upper: Tindex) -> band: T",
+    weight=Weight.LIGHT,
+    T=_VALUES,
+    Tindex=INDEX,
 )
 Diag = Op("Diag(diagonal: T) -> output: T", T=NUMERIC)
 DiagPart = Op("DiagPart(input: T) -> diagonal: T", T=NUMERIC)
@@ -57,23 +61,28 @@ class _Band(NamedTuple):
             length = min(rows + min(self.high, 0), columns - max(self.low, 0))
         return (self.high - self.low + 1, length)[-self.rank :]
 
+    def runs(self, rows: int, columns: int, width: int) -> Iterator[tuple[slice, slice]]:
+        """For each diagonal: where it lies in its packed row of that `width`, and in the flattened matrix."""
+        above, below = self.align.split("_")
+        for k in range(self.high, self.low - 1, -1):
+            length = min(rows + min(k, 0), columns - max(k, 0))
+            is_left = (k >= 0 and above == "LEFT") or (k <= 0 and below == "LEFT")
+            start, corner = 0 if is_left else width - length, max(-k, 0) * columns + max(k, 0)
+            yield slice(start, start + length), slice(corner, corner + length * (columns + 1), columns + 1)
+
     def places(self, rows: int, columns: int) -> Array:
         """For each packed element, its place in the flattened matrix, or -1 if it is padding."""
         shape: Any = self.packed_shape(rows, columns)
         places = np.full((self.high - self.low + 1, shape[-1]), -1)
-        above, below = self.align.split("_")
-        for row, k in zip(places, range(self.high, self.low - 1, -1)):
-            length = min(rows + min(k, 0), columns - max(k, 0))
-            is_left = (k >= 0 and above == "LEFT") or (k <= 0 and below == "LEFT")
-            start = 0 if is_left else len(row) - length
-            row[start : start + length] = max(-k, 0) * columns + max(k, 0) + np.arange(length) * (columns + 1)
+        for row, (packed, flat) in zip(places, self.runs(rows, columns, shape[-1])):
+            row[packed] = np.arange(flat.start, flat.stop, flat.step)
         return places.reshape(shape)
 
 
-def _band(k: Tensor, align: str) -> _Band:
+def _band(k: Tensor | Array, align: str) -> _Band:
     if align not in _ALIGNMENTS:
         raise Invalid(f"`align` must be one of {', '.join(_ALIGNMENTS)}, not {align!r}.")
-    limits = np.ravel(require_value(k)).tolist()
+    limits = np.ravel(k if isinstance(k, np.ndarray) else require_value(k)).tolist()
     if len(limits) not in (1, 2) or limits[0] > limits[-1]:
         raise Invalid(f"`k` must be one diagonal, or the lowest and the highest, not {limits}.")
     return _Band(limits[0], limits[-1], align)
@@ -113,6 +122,27 @@ def _unpack(diagonal: Tensor, band: _Band, rows: int, columns: int, otherwise: T
     return _pick(diagonal, band.rank, sources.reshape(rows, columns), otherwise)
 
 
+def _write(matrices: Array, diagonal: Array, band: _Band) -> Array:
+    """Contiguous `matrices`, with the diagonals written into them."""
+    *batch, rows, columns = matrices.shape
+    target = matrices.reshape(*batch, rows * columns)
+    source = diagonal[..., None, :] if band.rank == 1 else diagonal
+    for row, (packed, flat) in enumerate(band.runs(rows, columns, diagonal.shape[-1])):
+        target[..., flat] = source[..., row, packed]
+    return matrices
+
+
+def _matrix_size(band: _Band, length: int, rows: int, columns: int) -> tuple[int, int]:
+    """The size of a matrix whose longest diagonal in `band` has that length. -1 asks for the least."""
+    least = length - min(band.high, 0), length + max(band.low, 0)
+    if rows == columns == -1:
+        return max(least), max(least)
+    rows, columns = least[0] if rows == -1 else rows, least[1] if columns == -1 else columns
+    if min(rows - least[0], columns - least[1]) != 0:
+        raise Invalid(f"diagonals of length {length} do not fit a {rows} x {columns} matrix.")
+    return rows, columns
+
+
 @MatrixDiagV3.shape
 def _diag_shape(
     diagonal: Tensor, k: Tensor, num_rows: Tensor, num_cols: Tensor, padding_value: Tensor, align: str
@@ -126,13 +156,14 @@ def _diag_shape(
     rows, columns = extents.known_scalar(num_rows, "num_rows"), extents.known_scalar(num_cols, "num_cols")
     if packed[-1] is None or rows is None or columns is None:
         return (*batch, *(None if size == -1 else size for size in (rows, columns)))
-    least = packed[-1] - min(band.high, 0), packed[-1] + max(band.low, 0)
-    if rows == columns == -1:
-        return (*batch, max(least), max(least))
-    rows, columns = least[0] if rows == -1 else rows, least[1] if columns == -1 else columns
-    if min(rows - least[0], columns - least[1]) != 0:
-        raise Invalid(f"diagonals of length {packed[-1]} do not fit a {rows} x {columns} matrix.")
-    return (*batch, rows, columns)
+    return (*batch, *_matrix_size(band, packed[-1], rows, columns))
+
+
+@MatrixDiagV3.kernel
+def _diag_kernel(diagonal: Array, k: Array, rows: Array, columns: Array, padding: Array, align: str) -> Array:
+    band = _band(k, align)
+    size = _matrix_size(band, diagonal.shape[-1], rows.item(), columns.item())
+    return _write(np.full((*diagonal.shape[: -band.rank], *size), padding), diagonal, band)
 
 
 @MatrixDiagV3.composite
@@ -151,6 +182,18 @@ def _diag_part_shape(input: Tensor, k: Tensor, padding_value: Tensor, align: str
     return batch + _band(k, align).packed_shape(*matrix)
 
 
+@MatrixDiagPartV3.kernel
+def _diag_part_kernel(input: Array, k: Array, padding: Array, align: str) -> Array:
+    *batch, rows, columns = input.shape
+    band, source = _band(k, align), input.reshape(*batch, rows * columns)
+    shape: Any = band.packed_shape(rows, columns)
+    result = np.full((*batch, *shape), padding)
+    target = result[..., None, :] if band.rank == 1 else result
+    for row, (packed, flat) in enumerate(band.runs(rows, columns, shape[-1])):
+        target[..., row, packed] = source[..., flat]
+    return result
+
+
 @MatrixDiagPartV3.composite
 def _diag_part_body(input: Tensor, k: Tensor, padding_value: Tensor, align: str) -> Tensor:
     return _pick(input, 2, _band(k, align).places(*_static_tail(input, 2)), padding_value)
@@ -163,6 +206,9 @@ def _set_diag_shape(input: Tensor, diagonal: Tensor, k: Tensor, align: str) -> S
         if not compatible(diagonal._shape, wanted):
             raise Invalid(f"the new diagonals must have shape {wanted}, not {diagonal.shape}.")
     return input._shape
+
+
+MatrixSetDiagV3.kernel(lambda input, diagonal, k, align: _write(input.copy(), diagonal, _band(k, align)))
 
 
 @MatrixSetDiagV3.composite
@@ -181,6 +227,20 @@ def _band_part_shape(input: Tensor, num_lower: Tensor, num_upper: Tensor) -> Sha
                 f"`{name}` is {count}, but the matrix is {matrix[0]} x {matrix[1]}. Use -1 for all."
             )
     return input._shape
+
+
+@MatrixBandPart.kernel
+def _band_part_kernel(input: Array, num_lower: Array, num_upper: Array) -> Array:
+    rows, columns = np.arange(input.shape[-2])[:, None], np.arange(input.shape[-1])
+    lower, upper, zero = num_lower.item(), num_upper.item(), creation.zeros_array((), input.dtype)
+    if lower >= 0:
+        input = np.where(rows - lower <= columns, input, zero)
+    return input if upper < 0 else np.where(rows + upper >= columns, input, zero)
+
+
+@MatrixBandPart.gradient
+def _band_part_gradient(call: Call, cotangent: Tensor) -> list[Tensor | None]:
+    return [MatrixBandPart(cotangent, *call.inputs[1:]), None, None]
 
 
 @MatrixBandPart.composite

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import re
@@ -30,10 +31,11 @@ class _Operand(NamedTuple):
     labels: list[Label]
 
 
-def _split(equation: str) -> tuple[list[str], str]:
+@functools.lru_cache(maxsize=256)
+def _split(equation: str) -> tuple[tuple[str, ...], str]:
     """The terms of the inputs, and that of the output, which may be implied."""
     left, arrow, output = "".join(equation.split()).partition("->")
-    terms = left.split(",")
+    terms = tuple(left.split(","))
     if not all(_TERM.fullmatch(term) for term in (*terms, output)):
         raise ValueError(
             f"{equation!r} is not an einsum equation. One looks like 'ij,jk->ik' or '...ii->...'."
@@ -203,7 +205,8 @@ def einsum(equation: str, *inputs: Any, **kwargs: Any) -> Tensor:
     kwargs.pop("optimize", None)
     if kwargs:
         raise TypeError(f"tf.einsum takes no argument {next(iter(kwargs))!r}.")
-    terms, output = _split(equation)
+    given, output = _split(equation)
+    terms = list(given)
     if len(terms) != len(inputs):
         raise ValueError(f"{equation!r} has {len(terms)} operands, but {len(inputs)} were given.")
     letters = _letters(output)

@@ -30,6 +30,7 @@ from headrace.ops import (
     shapes,
     unary,
 )
+from headrace.ops.elementwise import widened
 
 # `backprop` is the derivative of each row's loss in that row's logits.
 SoftmaxCrossEntropyWithLogits = Op(
@@ -260,8 +261,9 @@ def log_poisson_loss(
     return loss + comparison.SelectV2(small, 0, stirling)
 
 
-L2Loss = Op("L2Loss(t: T) -> output: T", T=FLOATS)
+L2Loss = Op("L2Loss(t: T) -> output: T", kernel_validates=True, weight=Weight.LIGHT, T=FLOATS)
 L2Loss.shape(lambda t: ())
+L2Loss.kernel(lambda t: 0.5 * np.add.reduce(np.square(widened(t)), None))
 L2Loss.composite(lambda t: casts.cast(0.5 * reductions.reduce_sum(unary.square(casts.widen(t))), t.dtype))
 L2Loss.gradient(lambda call, cotangent: [call.inputs[0] * cotangent])
 

@@ -86,6 +86,18 @@ def _mirror_pad_shape(x: Tensor, paddings: Tensor, mode: str) -> Shape:
     return _pad_shape(x, paddings)
 
 
+@MirrorPad.kernel
+def _mirror_pad_kernel(x: Array, paddings: Array, mode: str) -> Array:
+    result, edge = _pad_kernel(x, paddings), _unmirrored(mode)
+    for axis, (before, after) in enumerate(paddings.tolist()):
+        lines, end = result.swapaxes(0, axis), before + x.shape[axis]
+        if before:
+            lines[:before] = lines[before + edge : 2 * before + edge][::-1]
+        if after:
+            lines[end:] = lines[end - edge - after : end - edge][::-1]
+    return result
+
+
 @MirrorPad.composite
 def _mirror_pad_body(x: Tensor, paddings: Tensor, mode: str) -> Tensor:
     _mirror_pad_shape(x, paddings, mode)

@@ -80,7 +80,7 @@ def counter_plus(counter: list[Any], offset: Any) -> list[Any]:
 
 def philox_at(key: Array, counter: Array, offsets: Array) -> Array:
     """The block at `counter` plus each of the uint64 `offsets`, as uint32 [len(offsets), 4]."""
-    if len(offsets) >= MANY_BLOCKS:
+    if len(offsets) >= MANY_BLOCKS or (len(offsets) > 1 and machine_code.is_at_hand()):
         return machine_code.loops("random").philox_at(key, counter, offsets)
     key_words, counter_words = key.tolist(), counter.tolist()
     blocks = np.empty((len(offsets), 4), np.uint32)

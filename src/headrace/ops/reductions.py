@@ -245,6 +245,7 @@ def _arg_op(name: str, find: Kernel, drop_nan: Kernel, worst: float) -> Op:
         f"{name}(input: T, dimension: Tidx) -> output: output_type",
         attrs={"output_type": dtypes.int64},
         differentiable=False,
+        weight=Weight.LIGHT,
         T=REAL | BOOL,
         Tidx=INDEX | {dtypes.int16},
         output_type=INDEX | {dtypes.int16, dtypes.uint16},
@@ -254,8 +255,8 @@ def _arg_op(name: str, find: Kernel, drop_nan: Kernel, worst: float) -> Op:
     return op
 
 
-ArgMax = _arg_op("ArgMax", np.argmax, np.fmax, -np.inf)
-ArgMin = _arg_op("ArgMin", np.argmin, np.fmin, np.inf)
+ArgMax = _arg_op("ArgMax", np.ndarray.argmax, np.fmax, -np.inf)
+ArgMin = _arg_op("ArgMin", np.ndarray.argmin, np.fmin, np.inf)
 
 
 def _reduce(op: Op, input_tensor: Any, axis: Any, keepdims: Any, name: str | None) -> Tensor:

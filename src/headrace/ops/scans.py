@@ -10,7 +10,7 @@ import numpy as np
 from headrace.core import dtypes
 from headrace.core.dtypes import FLOATS, INDEX, NUMERIC, DType
 from headrace.core.errors import Invalid, NotKnown
-from headrace.core.op import Call, Op
+from headrace.core.op import Call, Op, Weight
 from headrace.core.shape import Shape
 from headrace.core.static import normalize_axis, require_rank, require_value, static_value
 from headrace.core.tensor import Array, Tensor
@@ -42,6 +42,7 @@ def _scan(name: str, types: frozenset[DType], combine: np.ufunc) -> Op:
     op = Op(
         f"{name}(x: T, axis: Tidx) -> out: T",
         attrs={"exclusive": False, "reverse": False},
+        weight=Weight.LIGHT if combine is not np.logaddexp else None,
         T=types,
         Tidx=INDEX,
     )

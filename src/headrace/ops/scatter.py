@@ -11,7 +11,7 @@ import numpy as np
 from headrace.core import dtypes
 from headrace.core.dtypes import ANY, BOOL, INDEX, NUMERIC, REAL, DType
 from headrace.core.errors import Invalid
-from headrace.core.op import Call, Op
+from headrace.core.op import Call, Op, Weight
 from headrace.core.shape import Shape, compatible
 from headrace.core.tensor import Array, Tensor
 from headrace.ops import casts, comparison, creation, extents, gather
@@ -59,6 +59,7 @@ def _tensor_scatter(kind: str, combine: np.ufunc | None, allowed: frozenset[DTyp
     op = Op(
         f"TensorScatter{kind}(tensor: T, indices: Tindices, updates: T) -> output: T",
         attrs=_POLICY,
+        weight=Weight.LIGHT if combine else None,
         T=allowed,
         Tindices=INDEX,
     )

@@ -11,7 +11,7 @@ from headrace.core import dtypes
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import ANY, INDEX, REAL, DType, as_dtype
 from headrace.core.errors import Invalid, NotKnown
-from headrace.core.op import REQUIRED, Call, Op
+from headrace.core.op import REQUIRED, Call, Op, Weight
 from headrace.core.shape import Shape, compatible
 from headrace.core.static import get_static_value, normalize_axis, require_rank, static_value
 from headrace.core.tensor import Array, Tensor
@@ -32,6 +32,8 @@ from headrace.ops import (
 from headrace.ops.elementwise import Cotangents, same_shape, widened
 
 _LONGEST_RANKED_ROW = 64  # up to here, compiled code sorts by comparing every pair
+_MOST_INSERTED = 96  # up to this k, keeping the best so far in order beats sorting
+_MANY = 1024  # elements: from here on, the quick ways repay their set-up
 _SHORT_INDEX = INDEX | {dtypes.int16}
 _VALUES = ANY - {dtypes.resource, dtypes.variant}
 
@@ -66,7 +68,10 @@ _TopIndices = Op(
     "_TopIndices(input: T) -> indices: int32", attrs={"k": REQUIRED}, differentiable=False, T=REAL
 )
 InTopKV2 = Op(
-    "InTopKV2(predictions: float32, targets: T, k: T) -> precision: bool", differentiable=False, T=INDEX
+    "InTopKV2(predictions: float32, targets: T, k: T) -> precision: bool",
+    differentiable=False,
+    weight=Weight.LIGHT,
+    T=INDEX,
 )
 Bucketize = Op(
     "Bucketize(input: T) -> output: int32",
@@ -96,19 +101,56 @@ def _top_k_shape(input: Tensor, k: Tensor, sorted: bool, index_type: DType) -> l
     return [(*shape[:-1], count)] * 2
 
 
+def _packed_order(x: Array) -> Array:
+    """`_descending` for 32 bits or fewer. With its place in its low half, each key is distinct."""
+    if x.dtype.kind == "f":
+        bits = (x + 0).view(np.int32)  # the sum is never -0
+        bits ^= bits >> 31 & 0x7FFFFFFF
+        bits[np.isnan(x)] = 0x7FFFFFFF
+        x = bits
+    keys = x.astype(np.int64, order="C")
+    keys *= -(2**31)
+    keys |= np.arange(x.shape[-1])
+    keys.sort()
+    return keys.astype(np.int32) & 0x7FFFFFFF
+
+
 def _descending(x: Array) -> Array:
     """The order from largest to smallest: NaN first, and the earlier of equals first."""
-    return x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1]
+    if x.size >= _MANY:  # NumPy's stable sort is many times slower than its other
+        if x.itemsize <= 4 or (x.dtype.kind != "f" and x.min() >= -(2**31) and x.max() < 2**31):
+            return _packed_order(x)
+        order = x.argsort()
+        ordered = _along_rows(x, order)
+        if (ordered[..., :-1] < ordered[..., 1:]).all():
+            return order[..., ::-1]
+    return x.shape[-1] - 1 - x[..., ::-1].argsort(kind="stable")[..., ::-1]
+
+
+def _along_rows(x: Array, indices: Array) -> Array:
+    if not x.size:
+        return x.reshape(indices.shape)
+    return x.take(indices + np.arange(0, x.size, x.shape[-1]).reshape(*x.shape[:-1], 1))
+
+
+def _is_inserted(x: Array, k: int) -> bool:
+    return (
+        0 < k <= min(_MOST_INSERTED, x.shape[-1])
+        and x.size > 0
+        and (x.size >= 16 * _MANY or machine_code.is_at_hand())
+    )
 
 
 @_TopIndices.kernel
 def _top_indices(input: Array, k: int) -> Array:
     x, length = widened(input), input.shape[-1]
-    if 0 < 4 * k <= length:
+    if _is_inserted(x, k):
+        return machine_code.loops("ranking").top_k(x, k)[1]
+    if 0 < 4 * k <= length and x.size >= _MANY:
         chosen = ~(x < np.partition(x, length - k)[..., length - k, None])
         if (chosen.sum(-1) == k).all():  # no tie at the cut, so only these need sorting
             indices = np.nonzero(chosen)[-1].reshape(*x.shape[:-1], k)
-            return np.take_along_axis(indices, _descending(np.take_along_axis(x, indices, -1)), -1)
+            return _along_rows(indices, _descending(_along_rows(x, indices)))
     return _descending(x)[..., :k]
 
 
@@ -117,8 +159,10 @@ _TopIndices.shape(lambda input, k: (*input._shape[:-1], k))
 
 @TopKV2.kernel
 def _top_k_kernel(input: Array, k: Array, sorted: bool, index_type: DType) -> tuple[Array, Array]:
+    if _is_inserted(input, k.item()):
+        return machine_code.loops("ranking").top_k(widened(input), k.item())
     indices = _top_indices(input, k.item())
-    return np.take_along_axis(input, indices, -1), indices
+    return _along_rows(input, indices), indices
 
 
 def _top_indices_by_rank(x: Tensor, length: int, k: int) -> Tensor:
@@ -220,6 +264,15 @@ def _in_top_k_shape(predictions: Tensor, targets: Tensor, k: Tensor) -> Shape:
     return targets._shape if rows == (None,) and targets._shape else rows
 
 
+@InTopKV2.kernel
+def _in_top_k_kernel(predictions: Array, targets: Array, k: Array) -> Array:
+    if not predictions.size:
+        return np.zeros(targets.shape, bool)
+    own = predictions[np.arange(len(targets)), classes := targets % predictions.shape[1]]
+    better = np.add.reduce(predictions > own[:, None], 1, np.int32)
+    return (classes == targets) & np.isfinite(predictions).all(1) & (better < k)
+
+
 @InTopKV2.composite
 def _in_top_k_body(predictions: Tensor, targets: Tensor, k: Tensor) -> Tensor:
     classes = creation.positions_along(1, 2, shapes.extent(predictions, 1), targets.dtype)
@@ -271,6 +324,7 @@ def _bound_op(name: str, side: Any) -> Op:
         f"{name}(sorted_inputs: T, values: T) -> output: out_type",
         attrs={"out_type": dtypes.int32},
         differentiable=False,
+        weight=Weight.LIGHT,
         T=REAL,
         out_type=INDEX,
     )

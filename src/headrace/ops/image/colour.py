@@ -14,13 +14,24 @@ from headrace.core.op import Op
 from headrace.core.shape import Shape
 from headrace.core.static import get_static_value
 from headrace.core.tensor import Array, Tensor
-from headrace.ops import arithmetic, casts, elementwise, extents, joining, matmul, reductions, shapes, unary
+from headrace.ops import (
+    arithmetic,
+    casts,
+    elementwise,
+    extents,
+    joining,
+    machine_code,
+    matmul,
+    reductions,
+    shapes,
+    unary,
+)
 from headrace.ops.image import algebra, layout
 from headrace.ops.image.algebra import Algebra
 
 Formula = Callable[..., list[Any]]
 
-_BAND = 1 << 14  # pixels worked on at a time, so that temporaries stay in cache
+_BAND = 1 << 14  # pixels worked on at a time, so that one plan serves images of all sizes
 
 RGBToHSV = Op("RGBToHSV(images: T) -> output: T", T=dtypes.FLOATS)
 HSVToRGB = Op("HSVToRGB(images: T) -> output: T", T=dtypes.FLOATS)
@@ -106,8 +117,10 @@ def _per_pixel(op: Op) -> Callable[[Formula], Formula]:
             if len(pixels) <= _BAND:
                 return body(images, *amounts)
             result = np.empty_like(pixels)
-            for start in range(0, len(pixels), _BAND):
-                result[start : start + _BAND] = body(pixels[start : start + _BAND], *amounts)
+            for start in (*range(0, len(pixels) - _BAND, _BAND), len(pixels) - _BAND):
+                band = pixels[None, start : start + _BAND]
+                changed = machine_code.compiled(op, band, *amounts)
+                result[start : start + _BAND] = body(band, *amounts) if changed is None else changed
             return result.reshape(images.shape)
 
         return formula

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,7 +16,7 @@ from headrace.core.op import Call, Op
 from headrace.core.shape import Shape
 from headrace.core.static import require_value
 from headrace.core.tensor import Array, Tensor
-from headrace.ops import casts, gather, reductions, shapes
+from headrace.ops import casts, gather, machine_code, reductions, shapes
 from headrace.ops.image import layout, taps
 from headrace.ops.image.taps import Taps
 
@@ -48,26 +50,31 @@ ScaleAndTranslateGrad = Op(
 )
 
 
-def _combine(matrix: Array, indices: Array, weights: Array, blends: bool, axis: int, dtype: Any) -> Array:
+def _combine(matrix: Array, indices: Array, weights: Array, blends: bool, axis: int) -> Array:
     """The weighted sum of rows or columns of a matrix."""
-    total = matrix.take(indices[0], axis).astype(dtype, copy=False)
+    total = matrix.take(indices[0], axis).astype(np.float32, copy=False)
     if blends:
-        step = matrix.take(indices[1], axis).astype(dtype, copy=False)
+        step = matrix.take(indices[1], axis).astype(np.float32, copy=False)
         step -= total
         step *= weights[1]
         total += step
     else:
         total *= weights[0]
         for chosen, weight in zip(indices[1:], weights[1:]):
-            total += np.multiply(matrix.take(chosen, axis), weight, dtype=dtype)
+            total += np.multiply(matrix.take(chosen, axis), weight, dtype=np.float32)
     return total
 
 
-def _resample_array(images: Array, rows: Taps, columns: Taps, dtype: Any = np.float32) -> Array:
+def _resample_array(images: Array, rows: Taps, columns: Taps) -> Array:
     count, height, width, depth = images.shape
-    result = np.empty((count, rows.indices.shape[1], columns.indices.shape[1], depth), dtype)
-    if not result.size:
-        return result
+    shape = count, rows.indices.shape[1], columns.indices.shape[1], depth
+    if 0 in shape:
+        return np.empty(shape, np.float32)
+    if max(images.size, math.prod(shape)) >= _BAND or machine_code.is_at_hand():
+        loops = machine_code.loops("resampling")
+        if width * depth >= loops.LANES:
+            return loops.resample(images, rows, columns)
+    result = np.empty(shape, np.float32)
     # As matrices with a row for each row of each image, NumPy's inner loops are long.
     source, target = images.reshape(count * height, -1), result.reshape(count * result.shape[1], -1)
     down = (rows.indices[:, None] + np.arange(0, count * height, height)[:, None]).reshape(-1, len(target))
@@ -77,8 +84,8 @@ def _resample_array(images: Array, rows: Taps, columns: Taps, dtype: Any = np.fl
     band = max(1, _BAND // max(width * depth, target.shape[1]))
     for start in range(0, len(target), band):
         part = slice(start, start + band)
-        lines = _combine(source, down[:, part], down_weights[:, part], rows.blends, 0, dtype)
-        target[part] = _combine(lines, across, across_weights, columns.blends, 1, dtype)
+        lines = _combine(source, down[:, part], down_weights[:, part], rows.blends, 0)
+        target[part] = _combine(lines, across, across_weights, columns.blends, 1)
     return result
 
 
@@ -112,8 +119,7 @@ def _tables(make: Callable[..., Taps], *per_axis: Sequence[Any], **attrs: Any) -
 
 
 def _adjoints(make: Callable[..., Taps], size: Sequence[int], *rest: Any, **attrs: Any) -> tuple[Taps, Taps]:
-    rows, columns = _tables(make, size, *rest, **attrs)
-    return taps.transposed(rows, size[0]), taps.transposed(columns, size[1])
+    return _tables(functools.partial(taps.adjoint, make), size, *rest, **attrs)
 
 
 @ResizeArea.shape

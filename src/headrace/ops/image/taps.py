@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -129,8 +129,10 @@ def filtered(
     return _table(np.minimum(indices, last), _normalized(weights), inputs)
 
 
-def transposed(taps: Taps, inputs: int) -> Taps:
-    """The adjoint: for each input, the outputs that read it."""
+@_remembered
+def adjoint(make: Callable[..., Taps], inputs: int, *rest: Any, **attrs: Any) -> Taps:
+    """For each input of the table that `make` gives, the outputs that read it."""
+    taps = make(inputs, *rest, **attrs)
     outputs, tap = np.nonzero(taps.weights.T)
     order = np.argsort(taps.indices[tap, outputs], kind="stable")
     outputs, tap = outputs[order], tap[order]

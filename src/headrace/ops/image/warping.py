@@ -14,7 +14,7 @@ from headrace.core.op import REQUIRED, Call, Op
 from headrace.core.shape import Shape, compatible
 from headrace.core.static import static_value
 from headrace.core.tensor import Array, Tensor
-from headrace.ops import gather, joining, shapes
+from headrace.ops import gather, joining, machine_code, shapes
 from headrace.ops.image import algebra, layout
 from headrace.ops.image.algebra import ARRAYS, Algebra
 
@@ -207,13 +207,18 @@ def _spaced(pixels: Pixels, start: Any, stop: Any, count: Any, size: Any) -> Any
     return first[:, None] + pixels.floats(xp.range(count)) * step[:, None]
 
 
+def _positions(pixels: Pixels, boxes: Any, size: Any) -> tuple[Any, Any]:
+    """The rows and the columns at which each box is sampled."""
+    y1, x1, y2, x2 = pixels.xp.unstack(boxes, 4, 1)
+    return _spaced(pixels, y1, y2, size[0], pixels.height), _spaced(pixels, x1, x2, size[1], pixels.width)
+
+
 @CropAndResize.composite
 def _crops(image: Any, boxes: Any, which: Any, size: Any, method: str, extrapolation_value: float) -> Any:
     xp = algebra.of(image)
     pixels = Pixels(image, xp.clip(which, -1, xp.extent(image, 0)))  # so that no bad index wraps around
-    y1, x1, y2, x2 = xp.unstack(boxes, 4, 1)
-    y = _spaced(pixels, y1, y2, size[0], pixels.height)[:, :, None]
-    x = _spaced(pixels, x1, x2, size[1], pixels.width)[:, None]
+    ys, xs = _positions(pixels, boxes, size)
+    y, x = ys[:, :, None], xs[:, None]
     if method == "nearest":
         values = pixels.floats(pixels.read(pixels.row(pixels.rounded(y)), pixels.column(pixels.rounded(x))))
     else:
@@ -232,6 +237,10 @@ def _crops(image: Any, boxes: Any, which: Any, size: Any, method: str, extrapola
 @CropAndResize.kernel
 def _crops_kernel(image: Array, boxes: Array, which: Array, size: Array, **attrs: Any) -> Array:
     shape = (*size.tolist(), image.shape[3])
+    is_large = len(boxes) * math.prod(shape) >= _BAND
+    if attrs["method"] == "bilinear" and image.size and (is_large or machine_code.is_at_hand()):
+        ys, xs = _positions(Pixels(image), boxes, size)
+        return machine_code.loops("resampling").crops(image, which, ys, xs, attrs["extrapolation_value"])
     step = max(1, _BAND // max(1, math.prod(shape)))
     if len(boxes) <= step:
         return _crops(image, boxes, which, size, **attrs)

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from headrace.core.dtypes import float64
 from headrace.core.errors import Invalid
 from headrace.core.op import REQUIRED, Effect, Op
 from headrace.core.shape import Shape, compatible
 from headrace.core.tensor import Array, Tensor
-from headrace.ops import random_bits, random_seeds
+from headrace.ops import random_bits, random_seeds, random_stateless
 
 _BLOCKS_PER_SAMPLE = 512  # how far each sample moves the op's stream
 _OUTPUTS = "sampled_candidates: int64, true_expected_count: float32, sampled_expected_count: float32"
@@ -39,16 +40,21 @@ class AccidentalHits(NamedTuple):
 
 
 class _Distribution(NamedTuple):
-    draw: Callable[[Iterator[int]], int]  # from random 32-bit words
+    draws: Callable[[Iterator[Array]], Iterator[int]]  # from arrays of random 32-bit words
     probability: Callable[[Array], Array]
     possible: int  # how many classes can be drawn
 
 
-def _words(state: Array, at_once: int) -> Iterator[int]:
+def _words(state: Array, at_once: int) -> Iterator[Array]:
     unsigned = state.view(np.uint32)
     for start in itertools.count(0, at_once):
         offsets = np.arange(start, start + at_once, dtype=np.uint64)
-        yield from random_bits.philox_at(unsigned[4:], unsigned[:4], offsets).ravel().tolist()
+        yield random_bits.philox_at(unsigned[4:], unsigned[:4], offsets).ravel()
+
+
+def _one_by_one(draw: Callable[[Iterator[int]], int]) -> Callable[[Iterator[Array]], Iterator[int]]:
+    """For a way to draw that takes a varying number of words."""
+    return lambda arrays: map(draw, itertools.repeat(word for words in arrays for word in words.tolist()))
 
 
 def _below(limit: int, words: Iterator[int], bits: int) -> int:
@@ -61,18 +67,21 @@ def _below(limit: int, words: Iterator[int], bits: int) -> int:
 
 def _uniform(range_max: int) -> _Distribution:
     return _Distribution(
-        lambda words: _below(range_max, words, 64), lambda ids: np.full(ids.shape, 1 / range_max), range_max
+        _one_by_one(lambda words: _below(range_max, words, 64)),
+        lambda ids: np.full(ids.shape, 1 / range_max),
+        range_max,
     )
 
 
 def _log_uniform(range_max: int) -> _Distribution:
     span = math.log1p(range_max)
 
-    def draw(words: Iterator[int]) -> int:
-        fraction = ((next(words) & 0xFFFFF) << 32 | next(words)) / 2**52
-        return (int(math.exp(fraction * span)) - 1) % range_max
+    def draws(arrays: Iterator[Array]) -> Iterator[int]:
+        for words in arrays:
+            fractions = random_stateless.unit_float_array(words, float64)
+            yield from ((np.exp(fractions * span).astype(np.int64) - 1) % range_max).tolist()
 
-    return _Distribution(draw, lambda ids: np.log1p(1 / (ids + 1.0)) / span, range_max)
+    return _Distribution(draws, lambda ids: np.log1p(1 / (ids + 1.0)) / span, range_max)
 
 
 def _alias_table(probabilities: Array) -> tuple[list[float], list[int]]:
@@ -117,7 +126,7 @@ def _fixed_unigram(
         fraction, slot = (next(words) & 0x7FFFFF) / 2**23, _below(range_max, words, 32)
         return slot if fraction < chances[slot] else aliases[slot]
 
-    return _Distribution(draw, probabilities.__getitem__, int(np.count_nonzero(weights)))
+    return _Distribution(_one_by_one(draw), probabilities.__getitem__, int(np.count_nonzero(weights)))
 
 
 def _check_true_classes(true_classes: Tensor, num_true: int) -> None:
@@ -151,18 +160,20 @@ def _sampler(name: str, describe: Callable[..., _Distribution], **defaults: Any)
         distribution = describe(range_max, *(attrs[name] for name in defaults))
         if unique and num_sampled > distribution.possible:
             raise Invalid(f"{num_sampled} distinct classes cannot be drawn from {distribution.possible}.")
-        if np.any((true_classes < 0) | (true_classes >= range_max)):
+        if (true_classes.view(np.uint64) >= range_max).any():
             raise Invalid(f"`true_classes` must be in [0, {range_max}), but are {true_classes}.")
         stream = attrs["_stream"] or random_seeds.shared_stream(
             attrs["seed"], attrs["seed2"], name, num_sampled, unique, range_max
         )
         words = _words(random_bits.take_blocks(stream.cell, num_sampled * _BLOCKS_PER_SAMPLE), num_sampled)
-        drawn: dict[int, int] = {}
-        tries = 0
-        while len(drawn) < num_sampled:
-            candidate, tries = distribution.draw(words), tries + 1
-            drawn[candidate if unique else tries] = candidate
-        sampled = np.array(list(drawn.values()))
+        draws, tries = distribution.draws(words), num_sampled
+        drawn: Any = list(itertools.islice(draws, num_sampled))
+        if unique:
+            drawn = dict.fromkeys(drawn)
+            while missing := num_sampled - len(drawn):
+                drawn.update(dict.fromkeys(itertools.islice(draws, missing)))
+                tries += missing
+        sampled = np.fromiter(drawn, np.int64, num_sampled)
         chances = [distribution.probability(ids) for ids in (true_classes, sampled)]
         return [
             sampled,

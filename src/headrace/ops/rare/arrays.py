@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
+
+import numpy as np
 
 from headrace.core import dtypes
 from headrace.core.errors import Invalid
@@ -21,6 +24,16 @@ def _unravel_shape(indices: Tensor, dims: Tensor) -> Shape:
     if indices.ndim not in (None, 0, 1) or dims.ndim not in (None, 1):
         raise extents.fails_when_run("`indices` must be a scalar or a vector, and `dims` a vector.")
     return None if indices._shape is None else (*(dims._shape or (None,)), *indices._shape)
+
+
+@UnravelIndex.kernel
+def _unravel_kernel(indices: Array, dims: Array) -> Array:
+    if (dims <= 0).any() or (indices < 0).any() or (indices >= math.prod(dims.tolist())).any():
+        raise Invalid(f"the indices {indices} are not all in shape {dims}.")
+    coordinates = np.empty((len(dims), *indices.shape), indices.dtype)
+    for axis in reversed(range(len(dims))):
+        indices, coordinates[axis] = np.divmod(indices, dims[axis])
+    return coordinates
 
 
 @UnravelIndex.composite
