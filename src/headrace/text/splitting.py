@@ -31,6 +31,7 @@ from headrace.text.kernels import (
 )
 
 _WHITE_SPACE = b" \t\n\v\f\r"
+_WIDEST_IN_MACHINE_CODE = 1 << 10  # tokens; a loop over absurd padding could not be interrupted
 _SPARSE = "indices: int64, values: string, shape: int64"
 StringSplitV2 = host_op(f"StringSplitV2(input: string, sep: string) -> {_SPARSE}", attrs={"maxsplit": -1})
 StringSplit = host_op(
@@ -113,7 +114,7 @@ def _ngrams_kernel(
         raise Invalid(f"each n-gram width must be positive, but they are {list(ngram_widths)}.")
     extras = encoded(separator), encoded(left_pad), encoded(right_pad)
     widths = [(width, width - 1 if pad_width < 0 else min(pad_width, width - 1)) for width in ngram_widths]
-    if len(data) >= machine_code.MANY:
+    if len(data) >= machine_code.MANY and max(pad_width, *ngram_widths, 0) < _WIDEST_IN_MACHINE_CODE:
         short_pads = max(pad_width, 0) if preserve_short_sequences else None
         if found := machine_code.loops("tokens").ngrams(data, splits, extras, widths, short_pads):
             return found
