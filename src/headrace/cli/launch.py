@@ -38,4 +38,4 @@ def main(arguments: Sequence[str]) -> int:
     if options.dry_run:
         sys.stdout.write(f"{shlex.join(command)}\n")
         return 0
-    os.execv(mpiexec, command)
+    os.execv(command[0], command)

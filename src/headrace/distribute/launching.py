@@ -68,7 +68,11 @@ def command(mpiexec: str, hosts: dict[str, int], arguments: Sequence[str]) -> li
     """The command that runs Python with `arguments` as each worker."""
     places = ",".join(f"{host}:{count}" for host, count in hosts.items())
     parent = [sys.executable, "-m", __name__, places]
-    return [mpiexec, "-n", str(sum(hosts.values())), "-host", places, *parent, *arguments]
+    # MPICH's usual launcher listens on every network address, even for one machine. This one opens no port.
+    is_local = list(hosts) == [_LOCAL] and os.access(forker := f"{mpiexec}.gforker", os.X_OK)
+    count = ["-n", str(sum(hosts.values()))]
+    launcher = [forker, *count] if is_local else [mpiexec, *count, "-host", places]
+    return [*launcher, *parent, *arguments]
 
 
 def own_cores(cores: Sequence[int], position: int, count: int) -> Sequence[int]:
