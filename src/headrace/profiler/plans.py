@@ -21,7 +21,7 @@ _MOST_ARGUMENTS = 4
 
 
 def is_collective(op_name: str) -> bool:
-    return "Collective" in op_name or op_name in ("_AllReduce", "_AllGather")
+    return any(word in op_name for word in ("Collective", "AllReduce", "AllGather"))
 
 
 class PlanRecord:
