@@ -28,7 +28,7 @@ Using one of these raises an `AttributeError` that gives the advice below. Other
 | Name | What to do |
 |---|---|
 """
-LEFT_OUT = ("tf.tpu", "tf.experimental.dtensor", "tf.lite", "tf.queue", "tf.feature_column", "tf.estimator")
+LEFT_OUT = ("tf.tpu", "tf.experimental.dtensor", "tf.lite", "tf.feature_column", "tf.estimator")
 LEGEND = """\
 Each op is also a function of `tf.raw_ops`. Many public functions are built from several ops and have none
 of their own.

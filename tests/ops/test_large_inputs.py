@@ -99,5 +99,33 @@ def test_large_eager_ops(tf):
         tf.image.adjust_hue(image, 0.2),
         tf.image.adjust_saturation(image, 1.3),
         tf.image.resize(image, [150, 201]),
-        tf.random.stateless_categorical(x, 3, [1, 2]),
+        tf.random.stateless_categorical(tf.reshape(x, [1, -1]), 300, [1, 2]),
     )
+
+
+@same_as_tensorflow
+def test_a_tape_hears_a_large_einsum(tf):
+    x = tf.constant(np.float64(floats(3, 70, 5, 24)))
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        scores = tf.einsum("bqhd,bkhd->bhqk", x, x)
+    return sampled(scores, tf.einsum("bqhd,bkhd->bhqk", x, x), tape.gradient(scores, x))
+
+
+@same_as_tensorflow
+def test_many_classes_in_a_function(tf):
+    logits = floats(1, 1001)  # with more rows, TensorFlow's draws depend on its threads
+    logits[0, ::2], logits[0, 5] = -np.inf, np.nan
+    return tf.function(lambda x: tf.random.stateless_categorical(x, 50, [1, 2]))(logits)
+
+
+@same_as_tensorflow
+def test_sorted_segments_with_a_count(tf):
+    data, ops = tf.constant([[1, 5], [4, 3], [7, 8]]), tf.raw_ops
+
+    @tf.function(jit_compile=True)
+    def reduce(data):
+        reductions = ops.SegmentSumV2, ops.SegmentProdV2, ops.SegmentMaxV2, ops.SegmentMinV2
+        return [op(data=data, segment_ids=[0, 0, 2], num_segments=4) for op in reductions]
+
+    return reduce(data)

@@ -139,7 +139,7 @@ def test_switches_that_cannot_be_honoured_say_so():
         ("tf.tpu.experimental", "TPUs are left out"),
         ("tf.experimental.dtensor.Layout", "DTensor is left out"),
         ("tf.lite.TFLiteConverter", "ai-edge-litert"),
-        ("tf.queue.FIFOQueue", "tf.data"),
+        ("tf.queue.RandomShuffleQueue", "tf.data"),
         ("tf.compat.v1.FIFOQueue", "tf.data"),
         ("tf.feature_column.numeric_column", "FeatureSpace"),
         ("tf.estimator", "keras.Model.fit"),

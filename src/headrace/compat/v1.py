@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import sys
 from typing import Any
 
 from headrace.core import dtypes
@@ -46,6 +48,33 @@ def placeholder_with_default(input: Any, shape: Any, name: str | None = None) ->
     from headrace.ops.legacy.others import PlaceholderWithDefault
 
     return PlaceholderWithDefault(input, shape=as_dims(shape), name=name)
+
+
+def Print(
+    input_: Any,
+    data: Any,
+    message: str | None = None,
+    first_n: int | None = None,
+    summarize: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """`input_`, once the first elements of each of `data` are on standard error, for the `first_n` runs."""
+    shown, runs = 3 if summarize is None else summarize, itertools.count()
+
+    def show(tensors: list[Tensor]) -> list[Tensor]:
+        if first_n is None or first_n < 0 or next(runs) < first_n:
+            sys.stderr.write(f"{message or ''}{''.join(_first_elements(x, shown) for x in tensors)}\n")
+        return []
+
+    host.PyFunc(*data, token=show, Tout=())
+    with control_flow.control_dependencies([control_flow.last_node()] if context.graph else []):
+        return shapes.identity(input_, name)
+
+
+def _first_elements(tensor: Tensor, count: int) -> str:
+    elements = tensor._storage.flat[: None if count < 0 else count]
+    words = [each.decode(errors="replace") if isinstance(each, bytes) else str(each) for each in elements]
+    return f"[{' '.join(words)}{'...' if len(words) < tensor._storage.size else ''}]"
 
 
 def dimension_value(dimension: Any) -> int | None:

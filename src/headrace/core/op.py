@@ -81,7 +81,7 @@ class Op:
       rearranges: the kernel only moves elements of its inputs of type `T`, so it can also carry
         partly known shape vectors while tracing.
       on_tensors: the kernel takes and returns eager tensors, and may run other ops or user code.
-      weight: if given, large eager calls are compiled. The op needs a kernel or a gradient of its own.
+      weight: if given, large eager calls are compiled, unless a tape needs to hear the body.
       **allowed: the dtypes that each type variable may take.
     """
 
@@ -214,7 +214,8 @@ class Op:
             if types is None or self._type_attrs:
                 types = self.output_types(inputs, attrs)
             if self.weight and arrays[0].size + arrays[-1].size >= self.weight:
-                outputs = settings.run_large(self, inputs, attrs)
+                body_is_heard = self.kernel_rule is None and context.recorders
+                outputs = None if body_is_heard else settings.run_large(self, inputs, attrs)
                 if outputs is not None:
                     return outputs
             if not self.kernel_validates and self.shape_rule is not None:

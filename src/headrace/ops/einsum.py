@@ -11,12 +11,18 @@ from typing import Any, NamedTuple
 
 from headrace.core.dtypes import NUMERIC
 from headrace.core.errors import Invalid, NotKnown
-from headrace.core.op import REQUIRED, Op
+from headrace.core.op import REQUIRED, Op, Weight
 from headrace.core.shape import Shape
 from headrace.core.tensor import Tensor
 from headrace.ops import diagonals, matmul, reductions, shapes
 
-Einsum = Op("Einsum(inputs: T[]) -> output: T", attrs={"equation": REQUIRED}, T=NUMERIC)
+Einsum = Op(
+    "Einsum(inputs: T[]) -> output: T",
+    attrs={"equation": REQUIRED},
+    kernel_validates=True,
+    weight=Weight.MEDIUM,
+    T=NUMERIC,
+)
 
 _DOTS = "..."
 _TERM = re.compile(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*")
@@ -65,6 +71,8 @@ def _input_labels(term: str, x: Tensor) -> list[Label]:
 
 
 def _label_all(inputs: Sequence[Tensor], equation: str) -> tuple[list[_Operand], list[Label]]:
+    if len(inputs) > 2:
+        raise Invalid("the op takes one or two operands. tf.einsum takes any number.")
     terms, output = _split(equation)
     if len(terms) != len(inputs):
         raise Invalid(f"{equation!r} has {len(terms)} operands, but {len(inputs)} were given.")
@@ -94,8 +102,6 @@ def _extents(operands: Sequence[_Operand]) -> dict[Label, int | None]:
 
 @Einsum.shape
 def _einsum_shape(*inputs: Tensor, equation: str) -> Shape:
-    if len(inputs) > 2:
-        raise Invalid("the op takes one or two operands. tf.einsum takes any number.")
     operands, output = _label_all(inputs, equation)
     sizes = _extents(operands)
     return tuple(sizes[label] for label in output)
@@ -104,6 +110,8 @@ def _einsum_shape(*inputs: Tensor, equation: str) -> Shape:
 def _without_repeats(operand: _Operand) -> _Operand:
     """Takes the diagonal wherever two axes share a label."""
     x, labels = operand
+    if len(set(labels)) == len(labels):
+        return operand
     for label in dict.fromkeys(labels):
         while labels.count(label) > 1:
             pair = [axis for axis, each in enumerate(labels) if each == label][:2]
@@ -156,6 +164,8 @@ def _product(a: _Operand, b: _Operand, output: Sequence[Label]) -> _Operand:
 def _with_repeats(operand: _Operand, output: list[Label]) -> Tensor:
     """Arranges the axes as `output` says, with a diagonal matrix wherever it repeats a label."""
     x, labels = operand
+    if len(output) == len(labels):
+        return matmul.merge_axes(x, [[labels.index(label)] for label in output])
     for label in dict.fromkeys(output):
         while labels.count(label) < output.count(label):
             moved = labels.index(label)
@@ -169,6 +179,7 @@ def _with_repeats(operand: _Operand, output: list[Label]) -> Tensor:
 @Einsum.composite
 def _einsum_body(*inputs: Tensor, equation: str) -> Tensor:
     labelled, output = _label_all(inputs, equation)
+    _extents(labelled)  # which validates them
     operands = [_without_repeats(operand) for operand in labelled]
     if len(operands) == 1:
         return shapes.identity(_with_repeats(_summed_to(operands[0], output), output))

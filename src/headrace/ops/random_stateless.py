@@ -39,6 +39,7 @@ _SOURCE = "key: uint64, counter: uint64, alg: int32"
 _MANTISSA_BITS = {float16: 10, bfloat16: 7, float32: 23, float64: 52}
 SMALLEST_UNIFORM = 1e-7  # keeps Box-Muller's logarithm finite
 _TRUNCATION = 2.0
+_MOST_COMPARED = 256  # classes: beyond these, a binary search finds a sample
 
 
 def _sampler(name: str, default: DType, allowed: frozenset[DType]) -> Op:
@@ -307,12 +308,14 @@ def categorical_samples(logits: Tensor, samples: int, key: Tensor, counter: Tens
     """Where uniform doubles fall in each row's running total of weights. Non-finite logits weigh nothing."""
     batch, classes = require_value(shapes.shape_of(logits))
     _require_classes(classes)
-    wide = casts.cast(logits, float64)
-    finite = abs(wide) < math.inf
-    largest = reductions.reduce_max(OPS["SelectV2"](finite, wide, -math.inf), axis=1, keepdims=True)
-    totals = OPS["Cumsum"](OPS["SelectV2"](finite, OPS["Exp"](wide - largest), 0.0), 1)
+    exact = logits if logits.dtype is float32 else casts.cast(logits, float64)
+    finite = OPS["SelectV2"](abs(exact) < math.inf, exact, -math.inf)
+    largest = OPS["Maximum"](reductions.reduce_max(finite, axis=1, keepdims=True), exact.dtype.min)
+    totals = OPS["Cumsum"](OPS["Exp"](casts.cast(finite, float64) - casts.cast(largest, float64)), 1)
     shape = constant([batch, samples])
     targets = Uniform(shape, key, counter, random_bits.PHILOX, dtype=float64) * totals[:, -1:]
+    if classes > _MOST_COMPARED:
+        return OPS["UpperBound"](totals, targets, out_type=dtype)
     return reductions.reduce_sum(casts.cast(totals[:, None, :] <= targets[:, :, None], dtype), axis=2)
 
 

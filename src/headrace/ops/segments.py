@@ -30,9 +30,9 @@ def _combine_rows(combine: np.ufunc, data: Array, ids: Array, count: int) -> Arr
     row_shape, start = data.shape[ids.ndim :], _start_value(combine, as_dtype(data.dtype))
     width = math.prod(row_shape)
     rows, flat_ids = widened(data).reshape(ids.size, width), ids.ravel().astype(np.intp, copy=False)
-    if ids.size and flat_ids.max() >= count:
-        gather.check_indices(np.maximum(ids, 0), count, "segment_ids")
-    if ids.size and flat_ids.min() < 0:
+    if ids.size and np.maximum.reduce(flat_ids.view(np.uintp)) >= count:  # or one is negative
+        if flat_ids.max() >= count:
+            gather.check_indices(np.maximum(ids, 0), count, "segment_ids")
         rows, flat_ids = rows[flat_ids >= 0], flat_ids[flat_ids >= 0]
     if combine is np.add and len(flat_ids) > reductions.LONGEST_PLAIN_SUM:
         rows = rows.astype(reductions.accumulator(rows.dtype, np.bincount(flat_ids).max()), copy=False)
@@ -107,6 +107,24 @@ SegmentMean = _sorted_op("SegmentMean", NUMERIC, np.add, mean=True)
 SegmentProd = _sorted_op("SegmentProd", NUMERIC, np.multiply)
 SegmentMax = _sorted_op("SegmentMax", REAL, np.maximum)
 SegmentMin = _sorted_op("SegmentMin", REAL, np.minimum)
+
+
+def _counted_op(name: str, types: frozenset[DType], unsorted: Op) -> Op:
+    """A sorted reduction that is told its number of segments. Empty ones are as in the unsorted one."""
+    op = Op(
+        f"{name}(data: T, segment_ids: Tindices, num_segments: Tnumsegments) -> output: T",
+        T=types,
+        Tindices=INDEX,
+        Tnumsegments=INDEX,
+    )
+    op.composite(lambda data, ids, count: unsorted(data, ids, count))
+    return op
+
+
+SegmentSumV2 = _counted_op("SegmentSumV2", NUMERIC, UnsortedSegmentSum)
+SegmentProdV2 = _counted_op("SegmentProdV2", NUMERIC, UnsortedSegmentProd)
+SegmentMaxV2 = _counted_op("SegmentMaxV2", REAL, UnsortedSegmentMax)
+SegmentMinV2 = _counted_op("SegmentMinV2", REAL, UnsortedSegmentMin)
 
 
 def _with_rank(x: Tensor, rank: int) -> Tensor:

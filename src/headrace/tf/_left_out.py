@@ -19,16 +19,14 @@ ADVICE = {
         "TensorFlow Lite is left out. Convert the model with TensorFlow, and run .tflite files with the "
         "package ai-edge-litert."
     ),
-    r"queue|\w*Queue(Base|Runner|V2)?|\w*queue_runners?": (
-        "Queues are left out. Build the input with tf.data, or hand tensors between threads with Python's "
-        "queue module."
+    r"\w*Queue(Base|Runner|V2)?|\w*queue_runners?": (
+        "Of the queues, there is only tf.queue.FIFOQueue. Build the input with tf.data."
     ),
     r"feature_column": (
         "Feature columns are left out. Use keras.utils.FeatureSpace, or Keras's preprocessing layers such as "
         "StringLookup and Normalization."
     ),
     r"estimator": "Estimator is left out, as it is of TensorFlow since 2.16. Train with keras.Model.fit.",
-    r"CheckpointView": "Use tf.train.list_variables, or the assertions of what Checkpoint.restore returns.",
     r"MaxShardSizePolicy|Shard(ByTaskPolicy|ableTensor|ingCallback)": (
         "headrace reads checkpoints with any number of data files, but writes one. Leave out the policy."
     ),

@@ -1,5 +1,6 @@
-"""tf.queue is left out. It imports, and each name in it raises an error that says what to do."""
+"""tf.queue: the first-in, first-out queue."""
 
+from headrace.data.queues import FIFOQueue
 from headrace.tf._lazy import lazy_getattr as _lazy_getattr
 
 __getattr__ = _lazy_getattr(__name__)

@@ -54,6 +54,7 @@ from headrace.data.options import (
 from headrace.data.pieces import AUTOTUNE
 from headrace.data.pieces import INFINITE as INFINITE_CARDINALITY
 from headrace.data.pieces import UNKNOWN as UNKNOWN_CARDINALITY
+from headrace.data.tables import DatasetInitializer, table_from_dataset
 from headrace.tf._lazy import lazy_getattr as _lazy_getattr
 
 __getattr__ = _lazy_getattr(__name__)

@@ -5,7 +5,7 @@ from headrace.saving.checkpoint import Checkpoint, CheckpointOptions
 from headrace.saving.checkpoint_manager import CheckpointManager
 from headrace.saving.checkpoint_reader import list_variables, load_checkpoint, load_variable
 from headrace.saving.checkpoint_state import checkpoints_iterator, get_checkpoint_state, latest_checkpoint
-from headrace.saving.checkpoint_views import TrackableView
+from headrace.saving.checkpoint_views import CheckpointView, TrackableView
 from headrace.session.averages import ExponentialMovingAverage
 from headrace.tf._lazy import lazy_getattr as _lazy_getattr
 from headrace.wire.protos import (

@@ -4,6 +4,7 @@ from inspect import Parameter as _Parameter
 
 from headrace import tf as _tf
 from headrace.compat.v1 import (
+    Print,
     assign,
     assign_add,
     assign_sub,
