@@ -108,6 +108,7 @@ def test_many_strings_compared_and_changed(tf):
     x, mixed = tf.constant(_texts(600, b"a\0", 4).reshape(20, 30)), _texts(300, bytes(range(256)))
     return {
         "equal": [x == "", tf.not_equal("a\0", x), x[::-1] == x, x != x[0], tf.transpose(x) == "aa"],
+        "joined": [x + x[::-1], tf.strings.join(["<", tf.transpose(x), ""], ", "), x + x[0]],
         "case": [tf.strings.lower(mixed), tf.strings.upper(mixed.reshape(3, -1).T)],
         "unique": [list(tf.unique_with_counts(each)) for each in (x[0], tf.reshape(x, [-1]))],
     }

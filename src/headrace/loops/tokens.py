@@ -92,6 +92,28 @@ def _emit_join(
         append(text_at(at))
 
 
+def _emit_columns(
+    code: Code, addresses: Val, columns: Val, width: Val, count: Val, separator: Val, results: Val
+) -> None:
+    """`columns` holds each column's address, and the step between its strings."""
+    python = Python(code, addresses)
+    between = python.text(separator, 0)
+    with code.loop(0, count) as row:
+
+        def text_at(at: Val) -> Text:
+            return python.text(word(columns, 2 * at).load(POINTER), row * word(columns, 2 * at + 1).load(I64))
+
+        _emit_join(python, word(results, row), text_at, code.constant(I64, 0), width, between)
+
+
+def join(columns: Sequence[Array], shape: tuple[int, ...], separator: bytes) -> Array | None:
+    """The strings at each place of some arrays, joined. Each has `shape` or is a scalar."""
+    flat, results = list(map(objects.flat, columns)), np.empty(shape, object)
+    table = np.array([(column.ctypes.data, len(column) > 1) for column in flat], np.int64)
+    status = objects.run(_emit_columns, table, len(flat), results.size, np.array(separator, object), results)
+    return None if status == GIVE_UP else results
+
+
 def _emit_ngrams(
     code: Code,
     addresses: Val,

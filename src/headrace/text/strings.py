@@ -131,6 +131,11 @@ def _join_shape(*inputs: Tensor, separator: str) -> Shape:
 def _join_kernel(*inputs: Array, separator: str) -> Any:
     if not inputs:
         return b""
+    shape = max(array.shape for array in inputs)
+    if math.prod(shape) >= machine_code.MANY and all(array.shape in ((), shape) for array in inputs):
+        joined = machine_code.loops("tokens").join(inputs, shape, encoded(separator))
+        if joined is not None:
+            return joined
     operands = np.broadcast_arrays(*inputs)
     return objects(map(encoded(separator).join, zip(*map(items, operands))), operands[0].shape)
 
