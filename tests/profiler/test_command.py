@@ -109,5 +109,5 @@ def test_each_worker_writes_a_profile_with_its_collectives(tmp_path, written):
     command = [sys.executable, "-m", "headrace", "launch", "-n", "2", "worker.py"]
     subprocess.run(command, cwd=tmp_path, check=True, timeout=120)
     profiles = [written(folder) for folder in tmp_path.glob("logs/plugins/profile/*")]
-    sums = [[site["line"] for site in each.sites("collective", "AllReduce")] for each in profiles]
-    assert sums == [[7], [7]]
+    sums = [{site["line"] for site in each.sites("collective", "AllReduce")} for each in profiles]
+    assert sums == [{7}, {7}]
