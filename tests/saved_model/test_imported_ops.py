@@ -16,7 +16,6 @@ LACKED = (
     "InplaceAdd",
     "ExtractGlimpse",
     "FakeQuantWith",
-    "HistogramFixedWidth",
     "ListDiff",
     "batch and channel",
 )

@@ -8,12 +8,12 @@ import numpy as np
 
 from headrace.core import dispatch, dtypes
 from headrace.core.convert import convert_to_tensor
-from headrace.core.dtypes import INDEX, as_dtype
+from headrace.core.dtypes import INDEX, DType
 from headrace.core.errors import Invalid
 from headrace.core.op import Op
 from headrace.core.shape import Shape, compatible
 from headrace.core.static import static_value
-from headrace.core.tensor import Tensor
+from headrace.core.tensor import Array, Tensor
 from headrace.ops import (
     arithmetic,
     assertions,
@@ -37,6 +37,15 @@ DenseBincount = Op(
     Tidx=INDEX,
     T=_WEIGHTS,
 )
+HistogramFixedWidth = Op(
+    "HistogramFixedWidth(values: T, value_range: T, nbins: int32) -> out: dtype",
+    attrs={"dtype": dtypes.int32},
+    differentiable=False,
+    T=_WEIGHTS,
+    dtype=INDEX,
+)
+_BAND = 1 << 13  # values worked on at a time, so that temporaries stay in cache
+_NO_BIN = "tf.histogram_fixed_width has no bin for NaN."
 
 
 def _require(holds: Tensor, problem: str) -> None:
@@ -164,11 +173,42 @@ def histogram_fixed_width_bins(
     return casts.cast(arithmetic.clip_by_value(bins, 0, count - 1, name), dtype)
 
 
+@HistogramFixedWidth.shape
+def _histogram_shape(values: Tensor, value_range: Tensor, nbins: Tensor, **attrs: Any) -> Shape:
+    try:
+        _check_histogram(value_range, nbins)
+    except ValueError as error:
+        raise Invalid(str(error)) from None
+    return (extents.known_scalar(nbins, "nbins"),)
+
+
+@HistogramFixedWidth.kernel
+def _histogram_kernel(values: Array, value_range: Array, nbins: Array, **attrs: Any) -> Array:
+    (low, high), count = value_range.astype(np.float64), nbins.item()
+    totals, flat, band = np.zeros(count, np.int64), values.ravel(), max(_BAND, count)
+    for start in range(0, flat.size, band):
+        bins = (flat[start : start + band].astype(np.float64) - low) / (high - low) * count
+        if np.isnan(bins).any():
+            raise Invalid(_NO_BIN)
+        totals += np.bincount(bins.clip(0, count - 1).astype(np.intp), minlength=count)
+    return totals
+
+
+@HistogramFixedWidth.composite
+def _histogram_body(values: Tensor, value_range: Tensor, nbins: Tensor, dtype: DType) -> Tensor:
+    values, limits = (casts.cast(x, dtypes.float64) for x in (values, value_range))
+    _require(~unary.IsNan(values), _NO_BIN)
+    bins = histogram_fixed_width_bins(values, limits, nbins)
+    return segments.UnsortedSegmentSum(creation.ones_like(bins, dtype), bins, nbins)
+
+
 def histogram_fixed_width(
     values: Any, value_range: Any, nbins: Any = 100, dtype: Any = dtypes.int32, name: str | None = None
 ) -> Tensor:
     """How many values fall in each bin of `histogram_fixed_width_bins`."""
-    values, limits = (casts.cast(x, dtypes.float64) for x in arithmetic.operands(values, value_range))
-    _require(~unary.IsNan(values), "tf.histogram_fixed_width has no bin for NaN.")
-    bins = histogram_fixed_width_bins(values, limits, nbins)
-    return segments.UnsortedSegmentSum(creation.ones_like(bins, as_dtype(dtype)), bins, nbins, name=name)
+    values, limits = arithmetic.operands(values, value_range)
+    count = extents.as_index(nbins, dtypes.int32)
+    _check_histogram(limits, count)
+    if values.dtype not in _WEIGHTS:
+        values, limits = (casts.cast(x, dtypes.float64) for x in (values, limits))
+    return casts.cast(HistogramFixedWidth(values, limits, count, name=name), dtype)

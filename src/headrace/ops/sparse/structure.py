@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -84,6 +85,22 @@ def reset_shape(sp_input: SparseTensor, new_shape: Any = None) -> SparseTensor:
     return SparseTensor(x.indices, x.values, shape)
 
 
+def _sizes_for(count: int, sizes: list[int]) -> list[int] | None:
+    """`sizes` with any -1 filled in, if they can hold just `count` elements."""
+    sizes = [count // max(-math.prod(sizes), 1) if size == -1 else size for size in sizes]
+    return sizes if math.prod(sizes) == count and min(sizes, default=-1) >= 0 else None
+
+
+def _checked_sizes(x: SparseTensor, wanted: Tensor) -> Tensor:
+    """As `_sizes_for`, at run time."""
+    size = reductions.reduce_prod(x.dense_shape)
+    others = reductions.reduce_prod(gather.where(wanted == -1, _int64(1), wanted))
+    wanted = gather.where(wanted == -1, size // arithmetic.maximum(others, 1), wanted)
+    fits = (reductions.reduce_prod(wanted) == size) & reductions.reduce_all(wanted >= 0)
+    require(fits, "Cannot reshape a SparseTensor from", x.dense_shape, "to", wanted)
+    return wanted
+
+
 def reshape(sp_input: SparseTensor, shape: Any, name: str | None = None) -> SparseTensor:
     """The same elements in row-major order, in another shape. One size may be -1."""
     x, wanted = as_sparse(sp_input), _int64(shape)
@@ -91,14 +108,12 @@ def reshape(sp_input: SparseTensor, shape: Any, name: str | None = None) -> Spar
     if known is not None and (known == -1).sum() > 1:
         raise ValueError(f"Only one size may be -1, but the shape is {known.tolist()}.")
     count = x.shape.num_elements()
-    size = reductions.reduce_prod(x.dense_shape) if count is None else _int64(count)
-    if known is None or -1 in known:
-        others = reductions.reduce_prod(gather.where(wanted == -1, _int64(1), wanted))
-        wanted = gather.where(wanted == -1, size // arithmetic.maximum(others, 1), wanted)
-    fits = (reductions.reduce_prod(wanted) == size) & reductions.reduce_all(wanted >= 0)
-    require(fits, "Cannot reshape a SparseTensor from", x.dense_shape, "to", wanted)
-    strides, limits = (arithmetic.maximum(each, 1) for each in (ordering.strides_of(wanted), wanted))
-    indices = arithmetic.floormod(ordering.flat_positions(x)[:, None] // strides, limits, name)
+    sizes = None if count is None or known is None else _sizes_for(count, known.ravel().tolist())
+    wanted = _checked_sizes(x, wanted) if sizes is None else _int64(sizes)
+    indices = ordering.flat_positions(x)[:, None]
+    if wanted._shape != (1,):
+        strides, limits = (arithmetic.maximum(each, 1) for each in (ordering.strides_of(wanted), wanted))
+        indices = arithmetic.floormod(indices // strides, limits, name)
     result = SparseTensor(indices, x.values, wanted)
     return result if known is None else with_shape(result, [None if n == -1 else n for n in known.tolist()])
 
