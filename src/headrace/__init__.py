@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from headrace.saving.sandbox import allow_paths
 
 __all__ = ["allow_paths", "explain", "register_device", "register_op"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> Any:
