@@ -178,7 +178,7 @@ class FIFOQueue:
         def take(count: Array) -> list[Array]:
             if count < 0 or any(shape.rank is None for shape in self.shapes):
                 raise ValueError("a batch needs a size that is not negative, and a queue made with `shapes`.")
-            taken = self._channel.take(int(count), int(count if is_whole else min(count, 1)))
+            taken = self._channel.take(int(count), int(count) if is_whole else min(int(count), 1))
             if not taken:
                 return [np.empty([0, *shape]) for shape in self.shapes]
             return [np.stack(arrays) for arrays in zip(*taken)]

@@ -38,7 +38,9 @@ class CheckpointView:
     def __init__(self, save_path: files.Path) -> None:
         reader = Reader(save_path)
         if GRAPH_KEY not in reader:
-            raise ValueError(f"{save_path} holds variables by name. Use tf.train.list_variables.")
+            raise ValueError(
+                f"The checkpoint {save_path!r} holds variables by name. Use tf.train.list_variables."
+            )
         self._nodes = read_graph(reader)
 
     def children(self, node_id: int) -> dict[str, int]:
