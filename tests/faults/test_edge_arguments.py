@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import re
 import warnings
 
 import pytest
@@ -64,8 +65,8 @@ def check(call):
     elif not isinstance(compiled, Exception):  # tracing may refuse more, as in TensorFlow
         for found, wanted in zip(*map(tensors_of, (compiled, eager)), strict=True):
             assert (found.shape, found.dtype) == (wanted.shape, wanted.dtype)
-            # Infinity times a zero of padding is NaN, and only some kernels multiply by padding.
-            if math.prod(wanted.shape) <= 1 << 20 and "inf" not in call.label:
+            # Only some kernels multiply weights that are not finite by the zeros of padding.
+            if math.prod(wanted.shape) <= 1 << 20 and not re.search("conv.*(inf|nan)", call.label):
                 assert_close(found, wanted, call.record.tolerance)
 
 

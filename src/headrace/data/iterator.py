@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import os
 import threading
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -47,6 +49,7 @@ class Position:
         self.peeked: Piece | None = None
         self.taken = 0  # elements and failures
         self.lock = threading.RLock()
+        _positions.add(self)
 
     def state(self) -> Array:
         """How far this pass has come, and then what its shuffles started from."""
@@ -102,6 +105,21 @@ class Position:
         if type(piece) is Failure:
             raise piece.error
         return piece
+
+
+def _end_interrupted_passes() -> None:
+    """In a forked child, a pass that another thread was advancing can never go on."""
+    message = "Another thread was reading this iterator when the process forked. Make a new one."
+    for position in list(_positions):
+        if position.lock.acquire(blocking=False):
+            position.lock.release()
+        else:
+            position.lock = threading.RLock()
+            position.stream = iter(lambda: failure(errors.FailedPreconditionError, message), None)
+
+
+_positions: weakref.WeakSet[Position] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_end_interrupted_passes)
 
 
 def _start(plan: Array) -> list[Array]:

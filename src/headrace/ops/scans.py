@@ -17,6 +17,8 @@ from headrace.core.tensor import Array, Tensor
 from headrace.ops import casts, comparison, creation, joining, reductions, shapes
 from headrace.ops.elementwise import Cotangents, widened
 
+_LONGEST_PLAIN_SUM = 256  # longer ones run in double precision, as in compiled code
+
 
 def _scan_shape(x: Tensor, axis: Tensor, exclusive: bool, reverse: bool) -> Shape:
     if axis._shape not in (None, ()):
@@ -36,7 +38,8 @@ def _scan(name: str, types: frozenset[DType], combine: np.ufunc) -> Op:
         if exclusive:
             target[:1] = combine.identity
             source, target = source[:-1], target[1:]
-        combine.accumulate(source, 0, x.dtype, target)
+        is_long_sum = combine is np.add and x.dtype.kind in "fc" and len(source) > _LONGEST_PLAIN_SUM
+        combine.accumulate(source, 0, np.result_type(x, np.float64) if is_long_sum else x.dtype, target)
         return result
 
     op = Op(

@@ -12,11 +12,12 @@ from headrace.core import dtypes
 from headrace.core.dtypes import ANY, BOOL, INDEX, NUMERIC, REAL, DType
 from headrace.core.errors import Invalid
 from headrace.core.op import Call, Op, Weight
-from headrace.core.shape import Shape, compatible
+from headrace.core.shape import Shape, compatible, is_static
 from headrace.core.tensor import Array, Tensor
 from headrace.ops import casts, comparison, creation, extents, gather
 
 _POLICY = {"bad_indices_policy": ""}
+_CROWDED = 16  # updates for each element, as in a histogram: beyond this, sums in float32 would drift
 _ADDABLE = NUMERIC | BOOL | {dtypes.string}
 
 
@@ -134,7 +135,12 @@ def _scatter_nd_shape(indices: Tensor, updates: Tensor, shape: Tensor, bad_indic
 
 @ScatterNd.composite
 def _scatter_nd_body(indices: Tensor, updates: Tensor, shape: Tensor, **attrs: str) -> Tensor:
-    return TensorScatterAdd(creation.zeros(shape, updates.dtype), indices, updates, **attrs)
+    zeros = creation.zeros(shape, updates.dtype)
+    sizes = [math.prod(each._shape) for each in (zeros, updates) if is_static(each._shape)]
+    if updates.dtype is dtypes.float32 and len(sizes) == 2 and sizes[1] > _CROWDED * sizes[0] + 4096:
+        wide = [casts.cast(each, dtypes.float64) for each in (zeros, updates)]
+        return casts.cast(TensorScatterAdd(wide[0], indices, wide[1], **attrs), updates.dtype)
+    return TensorScatterAdd(zeros, indices, updates, **attrs)
 
 
 def scatter_nd(

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import dtypes
+from headrace.core import dtypes, errors
 from headrace.core.convert import constant
 from headrace.core.errors import Invalid, NotKnown
 from headrace.core.op import Call, Op
@@ -114,7 +114,8 @@ def _size_of(images: Tensor) -> Tensor:
 
 
 def _tables(make: Callable[..., Taps], *per_axis: Sequence[Any], **attrs: Any) -> tuple[Taps, Taps]:
-    rows, columns = (make(*arguments, **attrs) for arguments in zip(*per_axis))
+    with errors.reporting_memory("Resizing"):
+        rows, columns = (make(*arguments, **attrs) for arguments in zip(*per_axis))
     return rows, columns
 
 
