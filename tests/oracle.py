@@ -18,6 +18,7 @@ import hashlib
 import importlib.util
 import os
 import pickle
+import platform
 import shutil
 import subprocess
 import sys
@@ -207,7 +208,8 @@ def tensorflow_python():
         raise RuntimeError("Install uv, or set HEADRACE_TEST_ORACLE to a Python that has TensorFlow")
     # The base interpreter, so that nothing of this environment (and so of headrace) is visible.
     isolated = ["--isolated", "--no-project", "--python", sys._base_executable]
-    packages = ["--with", f"tensorflow-cpu=={TENSORFLOW_VERSION}", "--with", "keras>=3.16,<3.17"]
+    package = "tensorflow-cpu" if platform.machine() == "x86_64" else "tensorflow"
+    packages = ["--with", f"{package}=={TENSORFLOW_VERSION}", "--with", "keras>=3.16,<3.17"]
     packages += ["--with", "tensorboard==2.22.0"]  # tf.summary needs it there, and it reads our event files.
     packages += ["--with", "numpy==2.4.6"]  # TensorFlow fails to import with the newest NumPy.
     return [uv, "run", "--quiet", *isolated, *packages, "python"]

@@ -9,7 +9,7 @@ import tensorflow as tf
 import tensorflow.compat.v1 as v1
 from tensorflow.keras.layers import Dense
 
-reveal_type(tf.nn.relu(tf.constant([1.0])) * 2)
+reveal_type(tf.nn.relu(tf.constant([1.0]) * 2))
 reveal_type(tf.data.Dataset.range(3))
 print(tf.RaggedTensor, tf.io.gfile.exists("a"), tf.keras.optimizers.Adam, v1.placeholder, Dense, tf.__version__)
 tf.reduce_sum([1.0], axes=0)
@@ -27,8 +27,7 @@ def collatz(n):
     return steps
 !echo from the shell""",
     "print('steps', int(collatz(tf.constant(start))))",
-    """%%time
-@tf.function
+    """@tf.function
 def collatz(n):
     if n > 0:
         n = -n
