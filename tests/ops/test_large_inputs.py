@@ -83,6 +83,7 @@ def test_large_eager_ops(tf):
     rows = np.arange(301)[:, None] % 7
     return sampled(
         tf.add_n([x, x * x, x]),
+        tf.concat([image, image[::-1, :, :1], tf.reverse(image, [2])], -1),
         tf.argmax(x, 0),
         tf.argmin(x, 1),
         tf.cumsum(tf.cast(x * 9, tf.int32), 1, exclusive=True),

@@ -26,7 +26,25 @@ ConcatV2 = Op(
     T=ANY,
     Tidx=INDEX,
 )
-ConcatV2.kernel(lambda *inputs: np.concatenate(inputs[:-1], inputs[-1].item()))
+_MANY, _SHORT_ROW = 1 << 14, 16
+
+
+@ConcatV2.kernel
+def _concat_kernel(*inputs: Array) -> Array:
+    parts, axis = inputs[:-1], inputs[-1].item()
+    first = parts[0]
+    if first.size < _MANY or axis not in (-1, first.ndim - 1) or first.dtype.hasobject:
+        return np.concatenate(parts, axis)
+    rows = first.shape[:-1]
+    if not all(x.ndim and x.shape[:-1] == rows and 0 < x.shape[-1] <= _SHORT_ROW for x in parts):
+        return np.concatenate(parts, axis)
+    # NumPy is slow over short rows, such as a pixel's channels, unless each passes for one element.
+    result, start = np.empty((*rows, sum(x.shape[-1] for x in parts)), first.dtype), 0
+    for x in parts:
+        row, end = f"V{x.shape[-1] * x.itemsize}", start + x.shape[-1]
+        result[..., start:end].view(row)[...] = np.ascontiguousarray(x).view(row)
+        start = end
+    return result
 
 
 def _merged(candidates: Sequence[Shape], values: Sequence[Tensor], rule: str) -> Shape:
