@@ -61,7 +61,7 @@ def make_plan(
         for tensor in outputs:
             if not isinstance(tensor, EagerTensor):
                 held = specializer.held(tensor)
-                root.results.append(held.value if isinstance(held, Shaped) else specializer.box(tensor))
+                root.results.append(held.value if isinstance(held, Shaped) else specializer.host.box(tensor))
 
     live = Live(root)
     prologue = Block(None) if "prologue" in disabled else move_to_prologue(root, live)

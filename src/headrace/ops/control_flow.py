@@ -90,7 +90,7 @@ def interpret(graph: Graph, inputs: Sequence[Tensor]) -> list[Tensor]:
     return graph.replay(inputs, derived(graph, "live", graph.live_nodes))
 
 
-def _truth(predicate: Tensor) -> bool:
+def is_true(predicate: Tensor) -> bool:
     if predicate._storage.size != 1:
         raise Invalid(f"a condition must be one value, but this one has shape {predicate.shape}.")
     return bool(predicate._storage)
@@ -142,7 +142,7 @@ def _if_shapes(*operands: Tensor, then_branch: Graph, else_branch: Graph) -> lis
 
 @If.kernel
 def _if_kernel(cond: Tensor, *operands: Tensor, then_branch: Graph, else_branch: Graph) -> list[Tensor]:
-    return interpret(then_branch if _truth(cond) else else_branch, operands)
+    return interpret(then_branch if is_true(cond) else else_branch, operands)
 
 
 @While.shape
@@ -157,7 +157,7 @@ def _while_shapes(*operands: Tensor, cond: Graph, body: Graph) -> list[Shape | H
 @While.kernel
 def _while_kernel(*operands: Tensor, cond: Graph, body: Graph) -> list[Tensor]:
     values = list(operands)
-    while _truth(interpret(cond, values)[0]):
+    while is_true(interpret(cond, values)[0]):
         values = interpret(body, values)
     return values
 

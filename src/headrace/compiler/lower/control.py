@@ -53,7 +53,7 @@ def _assign(lower: Specializer, handle: Tensor, value: Tensor, validate_shape: b
 @special_lowering("Assert")
 def _assert(lower: Specializer, condition: Tensor, *data: Tensor, **attrs: Any) -> None:
     holds = truth(lower, condition)
-    lower.raise_if(
+    lower.host.raise_if(
         holds.apply("not"), [condition, *data], lambda tensors: assertions.Assert.run(tensors, attrs)
     )
 
@@ -64,12 +64,12 @@ def truth(lower: Specializer, condition: Tensor) -> Shaped:
     if isinstance(held, Shaped) and held.size == 1:
         return held.cast(dtypes.bool_).reshape(())
     reason = "Python holds the condition"
-    (flag,) = lower.host_call(lower.raising(_truth_on_host), [condition], [(dtypes.bool_, ())], reason)
+    (flag,) = lower.host.call(lower.host.raising(_truth_on_host), [condition], [(dtypes.bool_, ())], reason)
     return lower.array(flag)
 
 
 def _truth_on_host(tensors: list[Tensor]) -> list[Tensor]:
-    return [convert_to_tensor(control_flow._truth(tensors[0]))]
+    return [convert_to_tensor(control_flow.is_true(tensors[0]))]
 
 
 @special_lowering("If")

@@ -61,7 +61,7 @@ class Layout(NamedTuple):
 
     def pack(self, lower: Specializer, tensor: Tensor) -> Value:
         if self.is_boxed:
-            return lower.box(tensor)
+            return lower.host.box(tensor)
         held = lower.held(tensor)
         array = held.data if isinstance(held, DenseList) else held
         if isinstance(array, Shaped):

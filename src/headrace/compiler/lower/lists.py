@@ -109,7 +109,7 @@ def _position(lower: Specializer, source: DenseList, index: Tensor) -> Shaped:
         found, count = (int(tensor._storage) for tensor in operands)
         TensorList([None] * count, None, source.type.dtype).require_index(found)
 
-    lower.raise_if(outside, [index, lower.tensor(length)], fail)
+    lower.host.raise_if(outside, [index, lower.tensor(length)], fail)
     return outside.select(position.coerce(0), position)
 
 

@@ -10,16 +10,16 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
-from headrace.compiler.ir import Block, HostCall, Origin, Value
+from headrace.compiler.ir import Block, Origin, Value
 from headrace.compiler.lower.dense_list import DenseList
-from headrace.compiler.lower.kernel_call import KernelCall, constant_key, is_kernel_call
+from headrace.compiler.lower.host import Host
+from headrace.compiler.lower.lowered import Held, Lowered, Output, recurring
 from headrace.compiler.lower.memory import Memory, Variable, Writes
 from headrace.compiler.lower.native import call_directly
-from headrace.compiler.lower.reductions import any_of
 from headrace.compiler.lower.rules import LOWERINGS, SPECIAL_LOWERINGS, Site
 from headrace.compiler.lower.shaped import Shaped
 from headrace.compiler.lower.tail import FewShapes, Tail, is_heavy
@@ -32,28 +32,11 @@ from headrace.core.graph import Graph, Node, Placeholder, known_output, shape_or
 from headrace.core.op import Effect, Op
 from headrace.core.shape import Shape, is_static
 from headrace.core.signature import WrongType
-from headrace.core.source import explain_failure
 from headrace.core.storage import Cell
-from headrace.core.tensor import Array, EagerTensor, Handle, SymbolicTensor, Tensor
+from headrace.core.tensor import Array, EagerTensor, Handle, Tensor
 
 _FOLD_LIMIT = 256  # elements: ops on constants up to this size are computed while compiling
 _LARGEST = 1 << 40  # elements: anything larger is left to NumPy, to refuse
-
-_SIZED_BY_VALUES = frozenset({"Where", "Unique", "UniqueV2", "UniqueWithCounts", "DynamicPartition"})
-
-Held = Shaped | Variable | DenseList | Value
-Output = tuple[DType, Shape | Handle]
-
-
-class Lowered(SymbolicTensor):
-    held: Held
-    has_recurring_shape = False  # it is not known here, but will probably be one of a few
-
-
-def _recurring(tensors: list[Tensor]) -> list[Tensor]:
-    for tensor in tensors:
-        tensor.has_recurring_shape = True  # type: ignore[attr-defined]
-    return tensors
 
 
 class Specializer(Graph):
@@ -66,8 +49,7 @@ class Specializer(Graph):
         self.variables: dict[int, Variable] = {}  # by the id of their cell
         self._anchor = Node(self, Placeholder, [], {}, "value")
         self._constants: dict[int, tuple[Tensor, Shaped]] = {}
-        self._kernel_calls: dict[Any, tuple[Block, KernelCall, list[Tensor]]] = {}
-        self._checks: dict[Value, Value] = {}
+        self.host = Host(self)
 
     # Tensors, and what they hold
 
@@ -153,7 +135,7 @@ class Specializer(Graph):
             for position, node in enumerate(nodes := graph.live_nodes()):
                 context.source, self.ir.origin = node.source, Origin(node.type, node.source)
                 operands = [values[id(tensor)] for tensor in node.inputs]
-                if self._awaits_shapes(operands) and is_heavy(node):
+                if self.host.awaits_shapes(operands) and is_heavy(node):
                     values.update(self._compile_later(Tail(graph, nodes[position:], values), values))
                     break
                 results = self._node(node, operands)
@@ -161,23 +143,16 @@ class Specializer(Graph):
         self.ir.origin = outer
         return [values[id(tensor)] for tensor in graph.outputs]
 
-    def _awaits_shapes(self, operands: Sequence[Tensor]) -> bool:
-        """Whether some operand's shape comes from outside, as a batch's does, and none depends on values."""
-        unknown = [
-            t for t in operands if t.dtype in self.native and isinstance(getattr(t, "held", None), Value)
-        ]
-        return bool(unknown) and all(tensor.has_recurring_shape for tensor in unknown)
-
     def _compile_later(self, tail: Tail, values: dict[int, Tensor]) -> dict[int, Tensor]:
         reason = "a shape is only known now, so the rest is compiled apart, for each shape that it meets"
-        results = self.host_call(
+        results = self.host.call(
             self._executable(tail),
             [values[id(tensor)] for tensor in tail.parameters],
             [(tensor.dtype, shape_or_handle(tensor)) for tensor in tail.outputs],
             reason,
             touches=tail.effect > Effect.NONE,
         )
-        return dict(zip(map(id, tail.outputs), _recurring(results), strict=True))
+        return dict(zip(map(id, tail.outputs), recurring(results), strict=True))
 
     def _node(self, node: Node, inputs: list[Tensor]) -> list[Tensor]:
         before = self.memory.snapshot() if node.op.composite_rule and node.op.effect else None
@@ -188,7 +163,7 @@ class Specializer(Graph):
             if before:
                 self.memory.restore(before)
             outputs: list[Output] = [(tensor.dtype, None) for tensor in node.outputs]
-            return self.on_host(node.op, inputs, node.attrs, outputs, "it fails on these shapes")
+            return self.host.run_op(node.op, inputs, node.attrs, outputs, "it fails on these shapes")
 
     def add(
         self,
@@ -227,8 +202,8 @@ class Specializer(Graph):
                 for found, tensor in zip(shapes, traced.outputs, strict=True)
             ]
         outputs = list(zip(op.signature.spread_outputs(types, len(shapes)), shapes, strict=True))
-        results = self.on_host(op, inputs, attrs, outputs, reason)
-        return _recurring(results) if recurs else results
+        results = self.host.run_op(op, inputs, attrs, outputs, reason)
+        return recurring(results) if recurs else results
 
     def _fold(self, op: Op, inputs: Sequence[Tensor], attrs: dict[str, Any], shapes: Any) -> list[Any] | None:
         if op.effect or op.on_tensors or shapes is None or op.kernel_rule is None:
@@ -278,109 +253,11 @@ class Specializer(Graph):
         finds_shape = op.name == "StridedSlice" and shape is not None  # it can see more than the shape rule
         if not (finds_shape or self.is_native(dtype, shape)):
             raise NotKnown(self._why_not_native(dtype))
-        site = Site(self.ir, op, shape, dtype, lambda bad: self._fail_if(bad, op, inputs, attrs))
+        site = Site(self.ir, op, shape, dtype, lambda bad: self.host.fail_if(bad, op, inputs, attrs))
         result = rule(site, *arrays, **attrs)
         shape = result.shape if finds_shape else shape
         assert result.size == math.prod(shape) and result.dtype is dtype, op
         return [self.tensor(Shaped(self.ir, result.value, shape, known))]
-
-    # Leaving native code
-
-    def on_host(
-        self, op: Op, inputs: Sequence[Tensor], attrs: dict[str, Any], outputs: Sequence[Output], reason: str
-    ) -> list[Tensor]:
-        """Have Python run the op."""
-        run = self.raising(lambda tensors: op.run(tensors, attrs))
-        is_stateful, has_graphs = op.effect > Effect.NONE, op.on_tensors and op.name in SPECIAL_LOWERINGS
-        # An op that runs other ops may reach variables that are not among its inputs.
-        touches = has_graphs or (is_stateful and (op.on_tensors or op.composite_rule is not None))
-        touches |= any(tensor.dtype is dtypes.resource for tensor in inputs)
-        if is_kernel_call(op, inputs, attrs):
-            results = self._call_kernel(KernelCall(op, inputs, attrs, run), inputs, outputs, reason)
-        else:
-            results = self.host_call(run, inputs, outputs, reason, ordered=is_stateful, touches=touches)
-        from_outside = (
-            is_stateful or op.on_tensors or any(tensor.dtype not in self.native for tensor in inputs)
-        )
-        follows = self._awaits_shapes(inputs) and op.name not in _SIZED_BY_VALUES
-        return _recurring(results) if follows or (from_outside and "TensorList" not in op.name) else results
-
-    def _call_kernel(
-        self, call: KernelCall, inputs: Sequence[Tensor], outputs: Sequence[Output], reason: str
-    ) -> list[Tensor]:
-        """A host call, unless its twin has been made."""
-        operands = [inputs[at] for at in call.places]
-        # Lists stay apart, as versions of one list are slow to change by turns.
-        types = {tensor.dtype for tensor in inputs} | {dtype for dtype, _ in outputs}
-        if "simplify" in self.ir.disabled or types & {dtypes.variant, dtypes.resource}:
-            return self.host_call(call, operands, outputs, reason)
-        keys = [constant_key(t) if isinstance(t, EagerTensor) else self._export(t)[0][0] for t in inputs]
-        key = call.op, *call.attrs.items(), *keys, *outputs
-        if key not in self._kernel_calls or not self._kernel_calls[key][0].is_open:
-            self._kernel_calls[key] = self.ir.block, call, self.host_call(call, operands, outputs, reason)
-        return self._kernel_calls[key][2][:]
-
-    def host_call(
-        self,
-        run: Callable[[list[Tensor]], Sequence[Tensor]],
-        inputs: Sequence[Tensor],
-        outputs: Sequence[Output],
-        reason: str,
-        *,
-        ordered: bool = False,
-        touches: bool = False,
-        boxed: bool = False,
-    ) -> list[Tensor]:
-        exports = [self._export(tensor) for tensor in inputs]
-        operands = [operand for parts, _ in exports for operand in parts]
-        rebuilders = [(len(parts), rebuild) for parts, rebuild in exports]
-
-        def rebuilding(flat: list[Tensor]) -> Sequence[Tensor]:
-            tensors, start = [], 0
-            for count, rebuild in rebuilders:
-                tensors.append(rebuild(*flat[start : start + count]) if rebuild else flat[start])
-                start += count
-            return run(tensors)
-
-        call = rebuilding if any(rebuild for _, rebuild in rebuilders) else run
-        shapes: list[Any] = [
-            shape if not boxed and self.is_native(dtype, shape) else None for dtype, shape in outputs
-        ]
-        attr = HostCall(call, [shape for _, shape in operands], shapes, reason, touches)
-        node = self.ir.node("host", [value for value, _ in operands], attr)
-        if ordered or touches:
-            self.memory.happen(node, Writes(anything=touches))
-        return [self.result(node, position, *output, boxed) for position, output in enumerate(outputs)]
-
-    def result(self, node: Value, position: int, dtype: DType, shape: Any, boxed: bool) -> Tensor:
-        boxed = boxed or not self.is_native(dtype, shape)
-        value = self.ir.node(
-            "result", (node,), position, 0 if boxed else math.prod(shape), dtype, boxed=boxed
-        )
-        return self.wrap(value, dtype, shape) if boxed else self.tensor(Shaped(self.ir, value, shape))
-
-    def _export(self, tensor: Tensor) -> tuple[list[tuple[Value, Any]], Callable[..., Tensor] | None]:
-        """The values from which Python rebuilds a tensor, their shapes, and a function if one is needed."""
-        held = tensor.held if isinstance(tensor, Lowered) else None
-        if held is None:
-            return [], lambda: tensor
-        if isinstance(held, Variable):
-            handle = held.handle
-            if not isinstance(handle, int):
-                return [], lambda: handle
-            held = self.ir.node("input", (), handle, 0, dtypes.resource, block=self.ir.root, boxed=True)
-        if isinstance(held, DenseList):
-            parts, rebuild = held.export()
-            return [(part.value, part.shape) for part in parts], rebuild
-        return [(held.value, held.shape) if isinstance(held, Shaped) else (held, None)], None
-
-    def box(self, tensor: Tensor) -> Value:
-        """`tensor` as a value that Python holds."""
-        if not isinstance(held := self.held(tensor), Value):
-            reason = "Python holds this value, as its dtype or size has no place in native code"
-            (box,) = self.host_call(list, [tensor], [(tensor.dtype, None)], reason, boxed=True)
-            held = box.held
-        return held  # type: ignore[return-value]
 
     # Blocks
 
@@ -400,50 +277,3 @@ class Specializer(Graph):
             yield inner
         finally:
             self.memory, self.ir.block, inner.block.is_open = outer, outer.block, False
-
-    def raising(self, run: Callable[[list[Tensor]], Any]) -> Callable[[list[Tensor]], Any]:
-        """`run`, with its errors pointing at the user's line that is being lowered now."""
-        name, source = self.ir.origin
-
-        def reporting(tensors: list[Tensor]) -> Any:
-            outer, context.source = context.source, source
-            try:
-                return run(tensors)
-            except Invalid as error:
-                message = explain_failure(name, str(error), [], source)
-                raise errors.InvalidArgumentError(None, None, message) from None
-            finally:
-                context.source = outer
-
-        return reporting
-
-    def raise_if(
-        self, bad: Shaped, operands: Sequence[Tensor], fail: Callable[[list[Tensor]], object]
-    ) -> None:
-        """If any of `bad` is true, leave native code for `fail`, which raises `Invalid` or an OpError."""
-        condition = any_of(bad).value
-        earlier = self._checks.get(condition)
-        if condition.uniform == 0 or (
-            earlier and earlier.block.is_open and earlier in earlier.block.effects[-64:]
-        ):
-            return
-
-        def run(tensors: list[Tensor]) -> NoReturn:
-            fail(tensors)
-            raise Invalid("an index or a divisor is not valid.")
-
-        with self.nested(is_loop=False) as failing:
-            self.host_call(self.raising(run), operands, [], "", ordered=True)
-        blocks = failing.block, Block(self.ir.block, is_open=False)
-        self._checks[condition] = node = self.ir.node("branch", (condition,), blocks)
-        self.memory.happen(node, Writes())
-
-    def _fail_if(self, bad: Shaped, op: Op, inputs: Sequence[Tensor], attrs: dict[str, Any]) -> None:
-        # Only integers can be at fault, so the other operands need not be computed for the message.
-        operands = [
-            tensor
-            if tensor.dtype.is_integer
-            else EagerTensor(np.broadcast_to(np.zeros((), tensor.dtype.numpy), tensor._shape), tensor.dtype)  # type: ignore[arg-type]
-            for tensor in inputs
-        ]
-        self.raise_if(bad, operands, lambda tensors: op.run(tensors, attrs))
