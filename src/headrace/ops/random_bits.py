@@ -131,7 +131,7 @@ def join_words(low: Tensor, high: Tensor) -> Tensor:
 
 def take_blocks(cell: storage.Cell, blocks: int) -> Array:
     """Move the state in `cell` on by `blocks`, and return it as it was."""
-    with storage.lock:
+    with cell.lock:
         state = cell.array
         require_shape("state", state.shape, (3,))
         low, high, key = state.view(np.uint64).tolist()

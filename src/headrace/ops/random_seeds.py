@@ -36,7 +36,7 @@ class Stream:
         self.is_seeded = (seed, seed2) != (0, 0)
         self.handle = new_handle(self._start(), int64, (3,))
         self.cell: storage.Cell = self.handle._storage.item()
-        with storage.lock:
+        with _streams_lock:
             _streams.add(self)
 
     def _start(self) -> Array:
@@ -57,6 +57,7 @@ class _GraphSeeds:
 
 
 _streams: weakref.WeakSet[Stream] = weakref.WeakSet()
+_streams_lock = storage.new_lock()
 _shared_streams: dict[tuple[Any, ...], Stream] = {}
 _graph_seeds: weakref.WeakKeyDictionary[Graph, _GraphSeeds] = weakref.WeakKeyDictionary()
 _global_seed: int | None = None
@@ -64,10 +65,11 @@ _eager_op_seeds = random.Random()
 
 
 def _restart_streams(seeded: bool) -> None:
-    with storage.lock:
-        for stream in list(_streams):
-            if stream.is_seeded is seeded:
-                stream.restart()
+    with _streams_lock:
+        streams = list(_streams)
+    for stream in streams:
+        if stream.is_seeded is seeded:
+            stream.restart()
 
 
 os.register_at_fork(after_in_child=lambda: _restart_streams(seeded=False))

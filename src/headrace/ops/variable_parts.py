@@ -131,7 +131,7 @@ def _declare(signature: str, scatter: Scatter, check: Any, operands: Any, **opti
     @op.kernel
     def kernel(resource: EagerTensor, indices: Tensor, updates: Tensor, **attrs: Any) -> None:
         cell, policy = resource._storage.item(), attrs.get("bad_indices_policy", "")
-        with storage.lock:
+        with cell.lock:
             check(cell.array.shape, indices, updates, policy)
             coordinates, updates = operands(cell.array.shape, indices, updates)
             _scatter_in_place(cell, scatter, coordinates, updates, policy)
@@ -198,8 +198,9 @@ ResourceStridedSliceAssign = Op(
 def _assign_slice_kernel(ref: EagerTensor, *operands: EagerTensor, **masks: Any) -> None:
     *vectors, value = operands
     variables.held_shape(ref, value.dtype)
-    with storage.lock:
-        table = EagerTensor(ref._storage.item().writable(), value.dtype)
+    cell = ref._storage.item()
+    with cell.lock:
+        table = EagerTensor(cell.writable(), value.dtype)
         part = slicing.StridedSlice(table, *vectors, **masks)._storage  # a view
         if not compatible(shapes.broadcast_shapes(part.shape, value._shape), part.shape):
             raise Invalid(f"a value of shape {value.shape} does not broadcast to the slice's {part.shape}.")

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import storage
 from headrace.core.convert import constant
 from headrace.core.dtypes import ANY, INDEX, NUMERIC, DType, int32
 from headrace.core.errors import Invalid
@@ -100,7 +99,7 @@ def _accumulating(name: str, ufunc: np.ufunc, combine: Any) -> Op:
     @op.kernel
     def kernel(resource: Array, value: Array) -> None:
         cell = resource.item()
-        with storage.lock:
+        with cell.lock:
             _require_fit(cell.array.shape, value.shape)
             array = cell.writable()
             ufunc(array, value, out=array)

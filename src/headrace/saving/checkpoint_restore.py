@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.core import errors, storage
+from headrace.core import errors
 from headrace.core.context import init_scope, override
 from headrace.core.device import devices
 from headrace.core.shape import compatible
@@ -68,7 +68,7 @@ def _check_fit(reader: Reader, key: str, variable: Any) -> None:
 def _overwrite(reader: Reader, key: str, variable: Variable) -> None:
     """Restore a verified value, having first let go of the one that it replaces."""
     cell, fresh = variable._handle._storage.item(), np.empty(reader.shape(key), variable.dtype.numpy)
-    with storage.lock:
+    with cell.lock:
         try:
             cell.replace(fresh)
             reader.read(key, into=fresh)

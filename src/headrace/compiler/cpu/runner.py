@@ -25,6 +25,7 @@ from headrace.core.storage import Cell
 from headrace.core.tensor import Array, EagerTensor, Tensor
 
 _array_of, _is_owned, _version_of = map(operator.attrgetter, ("array", "owned", "version"))
+_NO_LOCK = storage.lock_for(())
 
 
 class Workspace:
@@ -131,11 +132,12 @@ class Runner:
         try:
             if space.tenant is not self.table:
                 space.move_in(self)
+            lock = storage.lock_for(cells) if cells else _NO_LOCK
             if self.writes_variables:
-                with storage.lock:
-                    self._walk(space, arguments, arrays, cells, boxes)
+                with lock:
+                    self._walk(space, arguments, arrays, cells, boxes, lock)
             else:
-                self._walk(space, arguments, arrays, cells, boxes)
+                self._walk(space, arguments, arrays, cells, boxes, lock)
         finally:
             if len(idle) < self.table.threads:
                 idle.append(space)
@@ -148,10 +150,14 @@ class Runner:
         arrays: list[Array],
         cells: list[Cell],
         boxes: Boxes,
+        lock: Any,
     ) -> None:
-        with storage.lock:
-            bound = (*arrays, *self._bind(cells)) if cells else tuple(arrays)
-            versions = list(map(_version_of, cells[: self.read_only])) if self.start else None
+        if cells:
+            with lock:
+                bound = (*arrays, *self._bind(cells))
+                versions = list(map(_version_of, cells[: self.read_only])) if self.start else None
+        else:
+            bound, versions = tuple(arrays), [] if self.start else None
         position, space.versions = self.start if versions == space.versions else 0, None
         sharing, began = self.sharing, perf_counter_ns()
         while True:
@@ -163,41 +169,40 @@ class Runner:
                 return
             left_at = position
             position = self._kernel_runs.serve(
-                position, arguments, boxes, functools.partial(self._view, space, bound, ())
+                position, arguments, boxes, functools.partial(self._view, space, bound, (), lock)
             )
             step = self.table.python_steps.get(position)
             if step is None and position > left_at:
                 continue  # kernels change no variable
             del bound  # or the variables would seem to be shared, and be copied
-            view = functools.partial(self._view, space, arrays, cells)
+            view = functools.partial(self._view, space, arrays, cells, lock)
             # With no step to serve, it paused for signal handlers to run.
             while step is not None:
-                self._serve(step, arguments, boxes, view)
+                self._serve(step, arguments, boxes, view, lock)
                 position = self._kernel_runs.serve(position + 1, arguments, boxes, view)
                 step = self.table.python_steps.get(position)
-            bound = (*arrays, *self._bind(cells))
+            with lock:
+                bound = (*arrays, *self._bind(cells))
 
     def _bind(self, cells: list[Cell]) -> list[Array]:
-        """The variables' arrays: contiguous, and nobody else's if the plan writes them."""
-        with storage.lock:
-            if self.writes_variables:
-                version = next(storage.versions)
-                for cell in cells[self.read_only :]:
-                    cell.version = version
-            if all(map(_is_owned, cells)):
-                arrays = list(map(_array_of, cells))
-                if (
-                    not self.writes_variables
-                    or max(map(sys.getrefcount, arrays[self.read_only :])) == _UNSHARED
-                ):
-                    return arrays
-                del arrays
-            return [
-                cell.array if cell.owned and at < self.read_only else cell.writable()
-                for at, cell in enumerate(cells)
-            ]
+        """The variables' arrays: contiguous, and nobody else's if the plan writes them. Hold their lock."""
+        if self.writes_variables:
+            version = next(storage.versions)
+            for cell in cells[self.read_only :]:
+                cell.version = version
+        if all(map(_is_owned, cells)):
+            arrays = list(map(_array_of, cells))
+            if not self.writes_variables or max(map(sys.getrefcount, arrays[self.read_only :])) == _UNSHARED:
+                return arrays
+            del arrays
+        return [
+            cell.array if cell.owned and at < self.read_only else cell.writable()
+            for at, cell in enumerate(cells)
+        ]
 
-    def _view(self, space: Workspace, arrays: Sequence[Array], cells: Any, buffer: Buffer) -> Array:
+    def _view(
+        self, space: Workspace, arrays: Sequence[Array], cells: Any, lock: Any, buffer: Buffer
+    ) -> Array:
         """A buffer's memory. `cells` are the variables whose arrays do not yet follow in `arrays`."""
         if buffer in space.views:
             return space.views[buffer]
@@ -206,11 +211,18 @@ class Runner:
             return space.views[buffer]
         if buffer.home == "constant":
             return buffer.source
-        bound = [*arrays, *self._bind(cells)] if cells and buffer.home == "variable" else arrays
-        return bound[self.table.numbers[buffer]].reshape(-1)
+        if cells and buffer.home == "variable":
+            with lock:
+                arrays = [*arrays, *self._bind(cells)]
+        return arrays[self.table.numbers[buffer]].reshape(-1)
 
     def _serve(
-        self, step: Step, arguments: Sequence[Tensor], boxes: Boxes, view: Callable[[Buffer], Array]
+        self,
+        step: Step,
+        arguments: Sequence[Tensor],
+        boxes: Boxes,
+        view: Callable[[Buffer], Array],
+        lock: Any,
     ) -> None:
         inputs = []
         for position, buffer in enumerate(step.reads):
@@ -222,24 +234,24 @@ class Runner:
             is_overwritten = buffer.home == "arena" or buffer in self.table.written
             array = array.copy() if is_overwritten else array
             inputs.append(EagerTensor(array, buffer.dtype))
-        for buffer, tensor in zip(step.writes, self._in_python(step, inputs), strict=True):
+        for buffer, tensor in zip(step.writes, self._in_python(step, inputs, lock), strict=True):
             if buffer.boxed:
                 boxes[buffer] = tensor
             else:
                 view(buffer)[:] = tensor._storage.reshape(-1)
 
-    def _in_python(self, step: Step, inputs: list[Tensor]) -> Sequence[Tensor]:
+    def _in_python(self, step: Step, inputs: list[Tensor], lock: Any) -> Sequence[Tensor]:
         if step.kind == "copy":
             return inputs
         call, wanted = step.detail
         releases = self.writes_variables and call.touches_variables
         if releases:  # user code may wait for another thread that needs a variable
-            storage.lock.release()
+            lock.release()
         try:
             outputs = call.run(inputs)
         finally:
             if releases:
-                storage.lock.acquire()
+                lock.acquire()
         for position in wanted:
             expected, found = call.output_shapes[position], outputs[position]._shape
             if expected is not None and expected != found:
