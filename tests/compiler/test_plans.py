@@ -1,5 +1,6 @@
 """What functions compile to, as `headrace.explain` shows it."""
 
+import collections
 import importlib
 import re
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 import tensorflow as tf
 
 import headrace
+from headrace.compiler import eager
 from headrace.compiler.cpu import jit
 
 
@@ -189,3 +191,14 @@ def test_plans_with_one_prologue_keep_its_results_until_a_variable_changes():
     first, second = (executable.compile([tf.ones([rows, 96]), w.handle]) for rows in (8, 16))
     assert first.start and first.table.prologue == second.table.prologue
     assert any(a is b and a.size == frozen.size for a in first._constants for b in second._constants)
+
+
+def test_eager_arithmetic_stops_planning_for_shapes_that_do_not_come_back(monkeypatch):
+    monkeypatch.setattr(eager, "_shapes_met", collections.defaultdict(set))
+    eager._compiled.cache_clear()
+    for rows in range(300, 400):
+        photo = np.full((rows, 301), rows, np.float32)
+        np.testing.assert_array_equal(tf.constant(photo) / 255, photo / 255)
+    planned = eager._compiled.cache_info().currsize
+    np.testing.assert_array_equal(tf.constant(photo) / 255, photo / 255)
+    assert 0 < planned < 50 and eager._compiled.cache_info().currsize == planned + 1

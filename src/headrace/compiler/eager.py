@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,15 @@ from headrace.core.tensor import EagerTensor, Tensor
 # Inputs that say what to do, rather than what to do it on. Their values are compiled in.
 _SETTINGS = frozenset(
     """reduction_indices dimension axis num_segments input_sizes filter_sizes orig_input_shape
-    size shape depth multiples paddings perm""".split()
+    size shape depth multiples paddings perm nbins""".split()
 )
+# NumPy rounds these as compiled code does, and takes less time than a plan for one more shape.
+_EXACT = frozenset(
+    """Add AddV2 Sub Mul RealDiv Neg Abs Square Sqrt Maximum Minimum Relu Cast SelectV2 ClipByValue
+    Equal NotEqual Less LessEqual Greater GreaterEqual LogicalAnd LogicalOr LogicalNot""".split()
+)
+_FEW_SHAPES, _MOST_SHAPES = 32, 1024
+_shapes_met: dict[Op, set[Hashable]] = defaultdict(set)
 _workspaces: list[Any] = []  # one for all, so that their scratch memory does not add up
 
 
@@ -60,10 +68,23 @@ def _compiled(
     return None if runner.table.exits else lambda arguments: runner(arguments, [])
 
 
+def _is_one_off(op: Op, types: Hashable) -> bool:
+    """Whether this op keeps meeting new shapes, as with photographs, and has not met this one."""
+    met = _shapes_met[op]
+    if types in met:
+        return False
+    met.add(types)
+    if len(met) > _MOST_SHAPES:
+        met.pop()
+    return len(met) > _FEW_SHAPES
+
+
 def run_large(op: Op, inputs: Sequence[EagerTensor], attrs: dict[str, Any]) -> list[Tensor] | None:
     if compile_policy() == "never":
         return None
     types = tuple([(tensor.dtype, tensor._storage.shape) for tensor in inputs])
+    if op.name in _EXACT and _is_one_off(op, types):
+        return None
     values = tuple([inputs[at]._storage.tobytes() for at in _setting_positions(op, len(inputs))])
     run = _compiled(op, tuple(attrs.items()), types, values)
     try:

@@ -12,6 +12,7 @@ from headrace.compiler.steps import Step
 
 _MOST_WORK = 1 << 32  # instructions on single elements in one step, so that Ctrl-C is still heard
 _MOST_STEPS = 1000
+_FEWEST_POINTS = 256  # fewer take as long, as each iteration waits for the last
 
 
 def repeat_inside_kernels(steps: list[Step]) -> list[Step]:
@@ -43,7 +44,7 @@ def _is_independent(work: Step, counting: Step) -> bool:
 
 def _repeated(work: Step, count: int) -> list[Step]:
     kernel: Kernel = work.detail
-    most = _MOST_WORK // (kernel.points * len(kernel.instructions))
+    most = _MOST_WORK // (max(kernel.points, _FEWEST_POINTS) * len(kernel.instructions))
     if most < 2 or count > most * _MOST_STEPS:
         return []
     return [

@@ -63,7 +63,7 @@ Minimum = binary_op("Minimum", REAL, np.minimum)
 SquaredDifference = binary_op("SquaredDifference", INEXACT | INDEX, _squared_difference)
 DivNoNan = binary_op("DivNoNan", INEXACT, lambda x, y: np.where(y == 0, 0, x / y))
 MulNoNan = binary_op("MulNoNan", INEXACT, lambda x, y: np.where(y == 0, 0, x * y))
-Atan2 = elementwise_op("Atan2(y: T, x: T) -> z: T", np.arctan2, weight=None, T=FLOATS)
+Atan2 = elementwise_op("Atan2(y: T, x: T) -> z: T", np.arctan2, T=FLOATS)
 ClipByValue = elementwise_op("ClipByValue(t: T, clip_value_min: T, clip_value_max: T) -> output: T", T=REAL)
 AddN = Op("AddN(inputs: T[]) -> sum: T", weight=Weight.LIGHT, T=NUMERIC | {dtypes.variant})
 

@@ -10,7 +10,7 @@ from headrace.core import dispatch, dtypes
 from headrace.core.convert import convert_to_tensor
 from headrace.core.dtypes import INDEX, DType
 from headrace.core.errors import Invalid
-from headrace.core.op import Op
+from headrace.core.op import Op, Weight
 from headrace.core.shape import Shape, compatible
 from headrace.core.static import static_value
 from headrace.core.tensor import Array, Tensor
@@ -40,6 +40,7 @@ DenseBincount = Op(
 HistogramFixedWidth = Op(
     "HistogramFixedWidth(values: T, value_range: T, nbins: int32) -> out: dtype",
     attrs={"dtype": dtypes.int32},
+    weight=Weight.LIGHT,
     differentiable=False,
     T=_WEIGHTS,
     dtype=INDEX,

@@ -40,8 +40,9 @@ def broadcast_shape(*operands: Tensor, **attrs: Any) -> Shape:
 
 def elementwise_op(signature: str, kernel: Kernel | None = None, **options: Any) -> Op:
     """An op that broadcasts its inputs. `options` are those of `Op`."""
-    options.setdefault("weight", Weight.LIGHT if kernel else None)
-    op = Op(signature, kernel_validates=kernel is not None, **options)
+    op = Op(
+        signature, kernel_validates=kernel is not None, weight=Weight.LIGHT if kernel else None, **options
+    )
     op.is_elementwise = True
     op.shape(same_shape if len(op.signature.inputs) == 1 else broadcast_shape)
     if kernel is not None:

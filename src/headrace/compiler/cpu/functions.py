@@ -153,6 +153,60 @@ def _sine(x: Val, quarter_turns: int, name: str) -> Val:
     return result.get() if quarter_turns else x.equals(0.0).select(x, result.get())
 
 
+def _atan_over_x(square: float) -> float:
+    return math.atan(math.sqrt(square)) / math.sqrt(square)
+
+
+def _angle32(y: Val, x: Val) -> Val:
+    rise, run = y.intrinsic("fabs"), x.intrinsic("fabs")
+    is_steep = rise > run
+    slope = is_steep.select(run, rise) / is_steep.select(rise, run)
+    slope = rise.equals(run).select(rise.equals(0.0).select(rise, 1.0), slope)  # both may be 0 or infinite
+    angle = slope * _polynomial(slope * slope, _fit(_atan_over_x, 8, 0.0, 1.0))
+    angle = is_steep.select(math.pi / 2 - angle, angle)
+    return (_integer(x) < 0).select(math.pi - angle, angle).intrinsic("copysign", y)
+
+
+def _other_side(x: Val) -> Val:
+    """Of a right triangle whose longest side is 1."""
+    return ((1.0 - x) * (x + 1.0)).intrinsic("sqrt")
+
+
+def sinh(x: Val) -> Val:
+    size = x.intrinsic("fabs")
+    grown = _moderate_expm1(size.at_most(40.0))
+    return (size > 40.0).select(cosh(x), (grown + grown / (grown + 1.0)) * 0.5).intrinsic("copysign", x)
+
+
+def cosh(x: Val) -> Val:
+    root = exp(x.intrinsic("fabs") * 0.5)  # e^x overflows before its half does
+    half = root * 0.5 * root
+    return half + 0.25 / half
+
+
+def _log_of_sum(x: Val, excess: Val) -> Val:
+    """log(1 + excess), where that sum tends to 2x and may overflow on the way."""
+    is_huge = x > 1e9
+    return log1p(is_huge.select(x, excess) - is_huge.convert(x.type)) + is_huge.convert(x.type) * math.log(2)
+
+
+def asinh(x: Val) -> Val:
+    size, square = x.intrinsic("fabs"), x * x
+    return _log_of_sum(size, size + square / ((square + 1.0).intrinsic("sqrt") + 1.0)).intrinsic(
+        "copysign", x
+    )
+
+
+def acosh(x: Val) -> Val:
+    above = x - 1.0
+    return (x < 1.0).select(math.nan, _log_of_sum(x, above + (above * (x + 1.0)).intrinsic("sqrt")))
+
+
+def atanh(x: Val) -> Val:
+    size = x.intrinsic("fabs")
+    return (log1p((size + size) / (1.0 - size)) * 0.5).intrinsic("copysign", x)
+
+
 def pow32(x: Val, y: Val) -> Val:
     size = x.intrinsic("fabs")
     magnitude = exp(y.convert(F64) * log(size.convert(F64))).convert(F32)
@@ -165,10 +219,14 @@ def pow32(x: Val, y: Val) -> Val:
 
 _EITHER_WIDTH: dict[str, Callable[..., Val]] = {
     "exp": exp, "expm1": expm1, "tanh": tanh, "sigmoid": sigmoid, "log": log, "log1p": log1p,
+    "sinh": sinh, "cosh": cosh, "asinh": asinh, "acosh": acosh, "atanh": atanh,
 }  # fmt: skip
 _SINGLE_ONLY: dict[str, Callable[..., Val]] = {
     "erf": erf32, "erfc": erfc32, "pow": pow32,
     "sin": lambda x: _sine(x, 0, "sin"), "cos": lambda x: _sine(x, 1, "cos"),
+    "tan": lambda x: _sine(x, 0, "sin") / _sine(x, 1, "cos"),
+    "atan2": lambda y, x: _angle32(*y.code.alike(y, x)), "atan": lambda x: _angle32(*x.code.alike(x, 1.0)),
+    "asin": lambda x: _angle32(x, _other_side(x)), "acos": lambda x: _angle32(_other_side(x), x),
 }  # fmt: skip
 
 

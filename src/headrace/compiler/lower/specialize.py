@@ -158,7 +158,7 @@ class Specializer(Graph):
         before = self.memory.snapshot() if node.op.composite_rule and node.op.effect else None
         try:
             return self.add(node.op, inputs, node.attrs, None, node)
-        except (Invalid, WrongType):
+        except (Invalid, WrongType, MemoryError):
             # The op's own kernel raises, if the program ever gets there.
             if before:
                 self.memory.restore(before)
