@@ -42,13 +42,13 @@ def assert_batch_agrees(parse, sound, broken, chance, skips=False):
 
     With `skips`, machine code need not notice damage in what it is not asked for.
     """
-    batch, at = [sound] * 9, chance.choice([0, 4, 8, 8])
+    batch, at = [sound] * 70, chance.choice([0, 4, -1, -1])
     batch[at] = broken
     together, alone = outcome(parse, batch), outcome(parse, [broken])
-    if skips and alone is None:
+    assert (together is None) == (alone is None) or (skips and alone is None), broken
+    if alone is None:
         return
-    assert (together is None) == (alone is None), broken
-    for many, one in zip(tf.nest.flatten(together or ()), tf.nest.flatten(alone or ()), strict=True):
+    for many, one in zip(tf.nest.flatten(together), tf.nest.flatten(alone), strict=True):
         np.testing.assert_array_equal(many[at].numpy(), one[0].numpy(), repr(broken))
 
 
@@ -140,6 +140,25 @@ def csv_lines(folder):
         assert_batch_agrees(
             lambda lines: tf.io.decode_csv(lines, wanted, **options), line, damaged(line, chance), chance
         )
+
+    return read
+
+
+@reader()
+def numerals_and_words(folder):
+    parsers = [
+        (b"-12.5e-3", tf.strings.to_number),
+        (b"0.12345678901234567", lambda texts: tf.strings.to_number(texts, tf.float64)),
+        (b"-922337203685477580", lambda texts: tf.strings.to_number(texts, tf.int64)),
+        (b"214748364", lambda texts: tf.strings.to_number(texts, tf.int32)),
+        (b"one  two,three", tf.strings.split),
+        (b"one  two,three", lambda texts: tf.strings.split(texts, ",")),
+        (b"one  two,three", lambda texts: tf.strings.to_hash_bucket_fast(texts, 1 << 40)),
+    ]
+
+    def read(chance):
+        sound, parse = chance.choice(parsers)
+        assert_batch_agrees(lambda texts: parse(tf.constant(texts)), sound, damaged(sound, chance), chance)
 
     return read
 

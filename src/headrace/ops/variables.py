@@ -11,7 +11,7 @@ from headrace.core.dtypes import ANY, INDEX, NUMERIC, DType, int32
 from headrace.core.errors import Invalid
 from headrace.core.op import REQUIRED, Call, Effect, Op
 from headrace.core.shape import Shape, TensorShape, compatible, is_static
-from headrace.core.tensor import Array, Tensor
+from headrace.core.tensor import Array, EagerTensor, Tensor
 from headrace.ops import arithmetic, shapes
 
 ReadVariableOp = Op(
@@ -45,6 +45,8 @@ def held_shape(resource: Tensor, dtype: DType) -> Shape:
     """The declared shape of the variable behind a handle. Raises `Invalid` unless it holds `dtype`."""
     held = resource.handle_data
     if held is None:
+        if isinstance(resource, EagerTensor) and not hasattr(resource._storage.item(), "read"):
+            raise Invalid("the handle does not belong to a variable.")
         return None
     if held.dtype is not dtype:
         raise Invalid(f"the variable holds {held.dtype.name}, not {dtype.name}.")

@@ -204,6 +204,8 @@ class _Loader:
         if name not in self.meta.object_graph_def.concrete_functions:
             raise ValueError(f"It lacks the function {name!r}.")
         saved = self.meta.object_graph_def.concrete_functions[name]
+        if not all(0 <= number < len(self.nodes) for number in saved.bound_inputs):
+            raise ValueError(f"The function {name!r} captures an object that it lacks.")
 
         def captures() -> list[Tensor]:
             return [_tensor_of(self.objects[number]) for number in saved.bound_inputs]
