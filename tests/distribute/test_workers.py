@@ -4,7 +4,6 @@ import json
 import os
 import pickle
 import shlex
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -12,6 +11,7 @@ from pathlib import Path
 import pytest
 import tensorflow as tf
 
+from commands import command_line, run
 from headrace.cli import main
 from headrace.distribute import launching
 from oracle import assert_same, load, plain
@@ -20,18 +20,16 @@ PROGRAMS = Path(__file__).with_name("worker_programs.py")
 needs_mpi = pytest.mark.skipif(launching.find_mpiexec() is None, reason="needs the extra `mpi`")
 
 
-def launch(folder, count, *arguments, **environment):
-    command = [sys.executable, "-m", "headrace", "launch", "-n", str(count), *map(str, arguments)]
-    return run(command, folder, **environment)
+def launch(folder, count, *arguments):
+    return run_job(command_line("launch", "-n", count, *arguments), folder)
 
 
-def run(command, folder, **environment):
-    environment |= {"MPIEXEC_TIMEOUT": "60"}  # mpiexec then ends the workers too
-    return subprocess.run(command, cwd=folder, env=os.environ | environment, capture_output=True, text=True)
+def run_job(command, folder, **environment):
+    return run(command, folder, MPIEXEC_TIMEOUT="60", **environment)  # mpiexec then ends the workers too
 
 
 def results(job, folder, count):
-    assert job.returncode == 0, job.stdout + job.stderr
+    assert job.status == 0, job.out + job.err
     return [pickle.loads((folder / f"results-{rank}.pickle").read_bytes()) for rank in range(count)]
 
 
@@ -116,7 +114,7 @@ def test_a_killed_worker_ends_the_job_and_a_relaunch_resumes(alone, tmp_path):
     (tmp_path / "die").touch()
     job = launch(tmp_path, 2, PROGRAMS, "resumable_fit")
     assert time.time() - (tmp_path / "died").stat().st_mtime < 10
-    assert job.returncode and "worker 1 (on localhost" in job.stderr and "killed by SIGKILL" in job.stderr
+    assert job.status and "worker 1 (on localhost" in job.err and "killed by SIGKILL" in job.err
     for worker in results(launch(tmp_path, 2, PROGRAMS, "resumable_fit"), tmp_path, 2):
         assert_close(worker["resumable_fit"], [alone["resumable_fit"][0], [2, 3]])
     assert sorted(os.listdir(tmp_path / "epochs")) == [f"{epoch}.keras" for epoch in (1, 2, 3, 4)]
@@ -136,9 +134,9 @@ def test_a_killed_worker_ends_the_job_and_a_relaunch_resumes(alone, tmp_path):
 )
 def test_under_plain_mpiexec_no_failure_hangs(name, message, tmp_path):
     command = [launching.find_mpiexec(), "-n", "2", sys.executable, PROGRAMS, name]
-    job = run(command, tmp_path, HEADRACE_WORKER_TIMEOUT="4", **launching.SHARED_MEMORY_ONLY)
-    (line,) = [line for line in job.stderr.splitlines() if line.startswith("headrace: ")][:1]
-    assert job.returncode and line.startswith("headrace: worker 1 ") and message in line
+    job = run_job(command, tmp_path, HEADRACE_WORKER_TIMEOUT="4", **launching.SHARED_MEMORY_ONLY)
+    (line,) = [line for line in job.err.splitlines() if line.startswith("headrace: ")][:1]
+    assert job.status and line.startswith("headrace: worker 1 ") and message in line
 
 
 @needs_mpi
@@ -150,7 +148,7 @@ def test_a_worker_that_fails_before_it_joins_ends_the_job_with_its_status(tmp_pa
         "tf.distribute.MultiWorkerMirroredStrategy()"
     )
     job = launch(tmp_path, 2, "early.py", "-n", "7")
-    assert job.returncode == 7 and "worker 1 (on localhost" in job.stderr
+    assert job.status == 7 and "worker 1 (on localhost" in job.err
 
 
 def test_workers_without_mpi_are_told_how_to_launch(monkeypatch):
@@ -161,21 +159,26 @@ def test_workers_without_mpi_are_told_how_to_launch(monkeypatch):
 
 @needs_mpi
 def test_the_command_for_many_hosts(capsys):
-    assert main(["launch", "-n", "7", "--hosts", "a,b:2,c", "--dry-run", "-m", "train", "--rate", "a b"]) == 0
+    assert (
+        main(["launch", "-n", "7", "--hosts", "a,b:2,c", "--dry-run", "-m", "timeit", "--rate", "a b"]) == 0
+    )
     command = shlex.split(capsys.readouterr().out)
     assert command[1:5] == ["-n", "7", "-host", "a:3,b:2,c:2"]
-    assert command[-4:] == ["-m", "train", "--rate", "a b"]
+    assert command[-4:] == ["-m", "timeit", "--rate", "a b"]
+    assert main(["launch", "-n", "2", "--dry-run", "--", __file__, "-n"]) == 0
+    assert shlex.split(capsys.readouterr().out)[-3:] == ["localhost:2", __file__, "-n"]
 
 
 @pytest.mark.parametrize(
     "arguments",
     [
-        "-n 0 -m x",
+        "-n 0 -m timeit",
         "-n 2",
         "-n 2 missing.py",
-        "-n 1 --hosts a,b -m x",
-        "-n 3 --hosts a:2 -m x",
-        "-n 2 --hosts a;b -m x",
+        "-n 2 -m missing",
+        "-n 1 --hosts a,b -m timeit",
+        "-n 3 --hosts a:2 -m timeit",
+        "-n 2 --hosts a;b -m timeit",
     ],
 )
 def test_a_mistaken_launch_starts_nothing(arguments, capsys):

@@ -1,11 +1,10 @@
 """`headrace profile`, from the command line."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 
+from commands import in_new_process
 from headrace.distribute import launching
 
 PROGRAM = """
@@ -32,8 +31,7 @@ sys.exit(7)
 
 
 def profile(folder, *arguments):
-    command = [sys.executable, "-m", "headrace", "profile", *arguments]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=120)
+    return in_new_process("profile", *arguments, folder=folder)
 
 
 def test_a_program_runs_as_under_python(tmp_path, written):
@@ -41,8 +39,8 @@ def test_a_program_runs_as_under_python(tmp_path, written):
     (tmp_path / "app/train.py").write_text(PROGRAM)
     (tmp_path / "app/sibling.py").write_text("NAME = 'beside'")
     done = profile(tmp_path, "--json", "--python", "app/train.py", "-o", "--json")
-    printed, summary = done.stdout.splitlines()
-    assert (done.returncode, printed) == (7, "__main__ ['-o', '--json'] beside")
+    printed, summary = done.out.splitlines()
+    assert (done.status, printed) == (7, "__main__ ['-o', '--json'] beside")
     summary = json.loads(summary)
     assert [(each["name"], each["line"]) for each in summary["retraces"]] == [("step", 19)]
     assert {each["line"] for each in summary["kernels"]} == {8}
@@ -50,7 +48,7 @@ def test_a_program_runs_as_under_python(tmp_path, written):
     found = written(tmp_path / "profile")
     assert found.events("op", "Sqrt") and found.events("python", "late") == []
     assert found.events("python", "<module>") and found.events("mark", "tf.profiler")
-    assert "Nothing goes to 'unused'" in done.stderr
+    assert "Nothing goes to 'unused'" in done.err
 
 
 @pytest.mark.parametrize(
@@ -66,10 +64,10 @@ def test_a_program_that_fails_or_is_stopped_leaves_its_profile(ending, status, t
         f"f = tf.function(f); f(1.0); f(2.0); {ending}"
     )
     done = profile(tmp_path, "-o", "out", "-m", "job")
-    assert done.returncode == status
+    assert done.status == status
     assert len(written(tmp_path / "out").events("trace")) == 2
-    assert "Retraces: 1" in done.stderr and "\x1b" not in done.stderr and "runpy" not in done.stderr
-    assert ("ZeroDivisionError" in done.stderr) == (status == 1)
+    assert "Retraces: 1" in done.err and "\x1b" not in done.err and "runpy" not in done.err
+    assert ("ZeroDivisionError" in done.err) == (status == 1)
 
 
 @pytest.mark.parametrize(
@@ -85,9 +83,16 @@ def test_a_program_that_fails_or_is_stopped_leaves_its_profile(ending, status, t
 def test_what_cannot_work_is_refused_before_the_program_runs(arguments, message, tmp_path):
     (tmp_path / "job.py").write_text("print('ran')")
     done = profile(tmp_path, *arguments)
-    assert (done.returncode, done.stdout) == (2, "")
-    assert message in done.stderr
+    assert (done.status, done.out) == (2, "")
+    assert message in done.err
     assert not (tmp_path / "profile").exists()
+
+
+def test_a_delay_may_outlast_the_program(tmp_path, written):
+    (tmp_path / "job.py").write_text("print('ran')")
+    done = profile(tmp_path, "--delay", "1000", "job.py")
+    assert done.status == 0 and "Nothing was recorded" in done.err and "Traceback" not in done.err
+    assert written(tmp_path / "profile").data["duration"] == 0
 
 
 WORKER = """
@@ -106,8 +111,7 @@ with tf.profiler.experimental.Profile("logs"):
 @pytest.mark.skipif(launching.find_mpiexec() is None, reason="needs the extra `mpi`")
 def test_each_worker_writes_a_profile_with_its_collectives(tmp_path, written):
     (tmp_path / "worker.py").write_text(WORKER)
-    command = [sys.executable, "-m", "headrace", "launch", "-n", "2", "worker.py"]
-    subprocess.run(command, cwd=tmp_path, check=True, timeout=120)
+    assert in_new_process("launch", "-n", 2, "worker.py", folder=tmp_path).status == 0
     profiles = [written(folder) for folder in tmp_path.glob("logs/plugins/profile/*")]
     sums = [{site["line"] for site in each.sites("collective", "AllReduce")} for each in profiles]
     assert sums == [{7}, {7}]

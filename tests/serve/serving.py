@@ -4,22 +4,17 @@ import contextlib
 import http.client
 import json
 import signal
-import socket
 import subprocess
-import sys
 import time
 
 import pytest
 import tensorflow as tf
 
+from commands import command_line
 from headrace.wire.tensors import make_tensor_proto
+from servers import free_port
 
 DTYPES = "bool int8 uint8 int32 int64 uint64 float16 bfloat16 float32 float64 complex64 string".split()
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 def wait_until(condition, seconds=60):
@@ -92,10 +87,6 @@ def predict_request(name="zoo", signature="", **inputs):
     return protos.PredictRequest(model_spec={"name": name, "signature_name": signature}, inputs=tensors)
 
 
-def command(*flags):
-    return [sys.executable, "-m", "headrace", "serve", *map(str, flags)]
-
-
 class Http:
     def __init__(self, port, prefix=""):
         self.port, self.prefix = port, prefix
@@ -136,7 +127,7 @@ class Server(Http):
         while (port := free_port()) == self.port:
             pass
         self.grpc_port, self.log = port, folder / "server.log"
-        line = command(f"--rest_api_port={self.port}", f"--port={self.grpc_port}", *flags)
+        line = command_line("serve", f"--rest_api_port={self.port}", f"--port={self.grpc_port}", *flags)
         with open(self.log, "w") as log:
             self.process = subprocess.Popen(line, stderr=log)
 

@@ -10,10 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import tensorflow as tf
 
+from commands import command_line
 from headrace import cli
 from headrace.serve import Batching, ModelConfig, ModelServer, RestApp, Settings, protos
-from saving.test_s3 import BUCKET, PASSWORD, USER, Minio
-from serve.serving import Http, Server, command, predict_request, save_scale, wait_until
+from serve.serving import Http, Server, predict_request, save_scale, wait_until
+from servers import BUCKET, Minio
 
 QUICK = "--file_system_poll_wait_seconds=0.05"
 
@@ -132,14 +133,7 @@ def test_it_waits_for_a_first_version_from_tensorflow_1(tmp_path):
 def test_a_base_path_on_s3(tmp_path, monkeypatch):
     minio = Minio(tmp_path)
     try:
-        for name in list(os.environ):
-            if name.startswith("AWS_") or name.lower().endswith("_proxy"):
-                monkeypatch.delenv(name)
-        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{minio.port}")
-        monkeypatch.setenv("AWS_ACCESS_KEY_ID", USER)
-        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", PASSWORD)
-        monkeypatch.setenv("AWS_REGION", "us-east-1")
-        monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
+        minio.point_clients_here(monkeypatch, attempts=1)
         base = f"s3://{BUCKET}/scale"
         save_scale(f"{base}/1", 1)
         with Server(tmp_path, f"--model_base_path={base}", QUICK) as server:
@@ -187,7 +181,7 @@ def test_it_listens_on_loopback_alone(server):
 def test_a_port_that_is_taken(server, tmp_path):
     for flags in [f"--port={server.grpc_port}"], ["--port=0", f"--rest_api_port={server.port}"]:
         done = subprocess.run(
-            command(f"--model_base_path={tmp_path}", *flags), capture_output=True, timeout=60
+            command_line("serve", f"--model_base_path={tmp_path}", *flags), capture_output=True, timeout=60
         )
         assert done.returncode == 2 and b"cannot listen" in done.stderr and b"Traceback" not in done.stderr
 

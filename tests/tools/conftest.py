@@ -1,37 +1,18 @@
+import functools
 import json
 import textwrap
 from pathlib import Path
-from typing import NamedTuple
 
 import pytest
 
-from headrace.cli import main
-
-
-class Outcome(NamedTuple):
-    status: int
-    out: str
-    err: str
-
-    @property
-    def json(self):
-        return json.loads(self.out)
+from commands import in_this_process
 
 
 @pytest.fixture
 def headrace(capsys, tmp_path, monkeypatch):
     """Runs a command line in an empty folder."""
     monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        capsys.readouterr()
-        try:
-            status = main([str(each) for each in arguments])
-        except SystemExit as stop:
-            status = stop.code
-        return Outcome(status, *capsys.readouterr())
-
-    return run
+    return functools.partial(in_this_process, capsys)
 
 
 @pytest.fixture

@@ -1,13 +1,12 @@
 """`headrace check`."""
 
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 import tensorflow as tf
 from google.protobuf import text_format
 
+from commands import in_new_process
 from headrace.wire import graph_protos
 
 IMPORT = "import tensorflow as tf\n"
@@ -19,11 +18,11 @@ def found(outcome, level="problem"):
 
 def test_lists_file_line_and_advice_without_running_anything(write):
     write("train.py", IMPORT + "open('ran', 'w')\ny = 'é', tf.log(x)\ntf.lite.Interpreter()\n")
-    done = subprocess.run([sys.executable, "-m", "headrace", "check", "."], capture_output=True, text=True)
-    first, second, last = done.stdout.splitlines()
+    done = in_new_process("check", ".")
+    first, second, last = done.out.splitlines()
     assert first.startswith("train.py:3:10: problem: tf.log: ") and "Use tf.math.log" in first
     assert second.startswith("train.py:4:1: problem: tf.lite.Interpreter: ") and "ai-edge-litert" in second
-    assert (last, done.returncode, done.stderr) == ("1 file: 2 problems, 0 notes", 1, "")
+    assert (last, done.status, done.err) == ("1 file: 2 problems, 0 notes", 1, "")
     assert not Path("ran").exists()
 
 
@@ -31,7 +30,7 @@ def test_lists_file_line_and_advice_without_running_anything(write):
     "code, name, advice",
     [
         ("import tensorflow\ntensorflow.estimator.Estimator", "tf.estimator.Estimator", "Model.fit"),
-        ("from tensorflow import queue as q\nq.FIFOQueue(1)", "tf.queue.FIFOQueue", "tf.data"),
+        ("from tensorflow import queue as q\nq.PriorityQueue(1)", "tf.queue.PriorityQueue", "tf.data"),
         ("import tensorflow.compat.v1 as v1\nv1.nn.dynamic_rnn", "tf.compat.v1.nn.dynamic_rnn", "LSTM"),
         (IMPORT + "fc = tf.feature_column\nfc.crossed", "tf.feature_column.crossed", "FeatureSpace"),
         (IMPORT + "slim = tf.contrib.slim\nslim.conv2d(x)", "tf.contrib.slim", "ended"),

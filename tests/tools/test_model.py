@@ -2,13 +2,13 @@
 
 import os
 import pickle
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
+
+from commands import in_new_process
 
 
 class Model(tf.Module):
@@ -92,8 +92,8 @@ def test_run_prints_and_saves(headrace, export, run):
         "--signature_def=serving_default",
         *flags,
     ]
-    done = subprocess.run([sys.executable, "-m", "headrace", *command], capture_output=True, text=True)
-    assert done.stdout == "Result for output key y:\n[[2. 4.]]\nOutput y is saved to out/y.npy\n"
+    done = in_new_process(*command)
+    assert done.out == "Result for output key y:\n[[2. 4.]]\nOutput y is saved to out/y.npy\n"
     np.savez("both.npz", a=[[0.0, 1.0]], b=1)
     flags = ["--inputs", "x=both.npz[a];n=both.npz[b]", "--outdir", "out"]
     assert "--overwrite" in run(*flags).err and np.load("out/y.npy").tolist() == [[2, 4]]

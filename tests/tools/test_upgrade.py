@@ -2,13 +2,12 @@
 
 import json
 import os
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 
+from commands import in_new_process
 from headrace.cli import main
 from oracle import same_as_tensorflow
 
@@ -64,15 +63,12 @@ TRAINING = """
 
 
 def test_an_upgraded_training_script_runs_and_learns(write):
-    def command(*arguments):
-        return subprocess.run([sys.executable, "-m", "headrace", *arguments], capture_output=True, text=True)
-
     write("old.py", TRAINING)
-    assert command("upgrade", "--infile", "old.py", "--outfile", "new.py").returncode == 0
-    assert command("check", "new.py").returncode == 0
-    trained = command("run", "new.py", "--steps=60")
-    assert trained.returncode == 0, trained.stderr
-    before, after = map(float, trained.stdout.split())
+    assert in_new_process("upgrade", "--infile", "old.py", "--outfile", "new.py").status == 0
+    assert in_new_process("check", "new.py").status == 0
+    trained = in_new_process("run", "new.py", "--steps=60")
+    assert trained.status == 0, trained.err
+    before, after = map(float, trained.out.split())
     assert before < 0.6 and after > 0.95
     assert (
         "old.py:18:13: change: tf.nn.dropout: Passed `rate=1 - keep_prob`." in Path("report.txt").read_text()

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import importlib
+import os
+import signal
 import sys
 from collections.abc import Sequence
 
 import headrace
 from headrace.cli.command import COULD_NOT_RUN, UsageError
+from headrace.core.extras import MissingExtra
 
 _COMMANDS = {
     "run": "run a Python program with `import tensorflow` giving headrace",
@@ -33,21 +36,32 @@ def _usage() -> str:
     )
 
 
+def _run(command: str, arguments: list[str]) -> int:
+    try:
+        return importlib.import_module(f"headrace.cli.{command}").main(arguments)
+    except (UsageError, MissingExtra) as error:
+        sys.stderr.write(f"headrace {command}: {error}\n")
+        return COULD_NOT_RUN
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:  # the reader has had enough, as `head` does
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again as it exits
+        return 128 + signal.SIGPIPE
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs the command line and returns its exit status."""
     match list(sys.argv[1:] if argv is None else argv):
         case ["-h" | "--help" | "help"]:
             sys.stdout.write(_usage())
             return 0
+        case ["-h" | "--help" | "help", command] if command in _COMMANDS:
+            return _run(command, ["--help"])
         case ["--version"]:
             sys.stdout.write(f"headrace {headrace.__version__}\n")
             return 0
         case [command, *arguments] if command in _COMMANDS:
-            try:
-                return importlib.import_module(f"headrace.cli.{command}").main(arguments)
-            except UsageError as error:
-                sys.stderr.write(f"headrace {command}: {error}\n")
-                return COULD_NOT_RUN
+            return _run(command, arguments)
         case [command, *_]:
             problem = f"unknown command {command!r}"
         case _:

@@ -6,16 +6,17 @@ The result needs no Python, allocates nothing, and runs on the thread that calls
 from __future__ import annotations
 
 import argparse
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from headrace.cli.command import UsageError, new_parser
+from headrace.cli.command import UsageError, new_parser, print_lines
+from headrace.core.errors import OpError
 from headrace.deploy import targets
 from headrace.deploy.build import build, check_name
 from headrace.deploy.header import identifier
 from headrace.deploy.interface import CannotBuild, Interface
 from headrace.deploy.models import load_model, trace
+from headrace.wire import files
 
 
 def _size(text: str) -> int:
@@ -54,7 +55,7 @@ def _default_name(model: str) -> str:
     return name if name[:1].isalpha() else identifier(f"model {name}")
 
 
-def _report(model: Interface, paths: Sequence[Path], triple: str, cpu: str) -> str:
+def _report(model: Interface, paths: Sequence[Path], triple: str, cpu: str) -> list[str]:
     lines = [f"Wrote {' and '.join(map(str, paths))} for {triple} ({cpu})."]
     for side, ports in (("input", model.inputs), ("output", model.outputs)):
         lines += [f"  {side:7}{port.name!r}: {port.dtype.name}{list(port.shape)}" for port in ports]
@@ -62,7 +63,7 @@ def _report(model: Interface, paths: Sequence[Path], triple: str, cpu: str) -> s
     lines.append(sizes + (f", {model.state_bytes:,} of state" if model.state_bytes else ""))
     if cpu == "x86-64":
         lines.append("This runs on every x86-64 processor. With AVX2, --cpu x86-64-v3 is much faster.")
-    return "\n".join(lines) + "\n"
+    return lines
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -75,9 +76,9 @@ def main(arguments: Sequence[str]) -> int:
         function = trace(load_model(options.model, options.signature), dict(options.shape), options.batch)
         built = build(function, name, options.target, cpu)
         options.output.mkdir(parents=True, exist_ok=True)
-        paths[0].write_bytes(built.object_file)
-        paths[1].write_text(built.header, encoding="ascii")
-    except (CannotBuild, OSError) as error:
+        files.write_atomically(paths[0].resolve(), built.object_file)
+        files.write_atomically(paths[1].resolve(), built.header.encode("ascii"))
+    except (CannotBuild, OSError, OpError) as error:
         raise UsageError(str(error)) from None
-    sys.stdout.write(_report(built.interface, paths, options.target, cpu))
+    print_lines(_report(built.interface, paths, options.target, cpu))
     return 0

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import json
-import sys
 from collections.abc import Sequence
 
-from headrace.cli.command import UsageError, new_parser
+from headrace.cli.command import UsageError, new_parser, print_json, print_lines
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -20,6 +18,8 @@ def main(arguments: Sequence[str]) -> int:
         removed = clear_cache()
     except OSError as error:
         raise UsageError(str(error)) from None
-    summary = "Removed {entries} entries ({bytes} bytes) from {folder}".format_map(removed)
-    sys.stdout.write(f"{json.dumps(removed) if options.json else summary}\n")
+    if options.json:
+        print_json(removed, indent=None)
+    else:
+        print_lines(["Removed {entries} entries ({bytes} bytes) from {folder}".format_map(removed)])
     return 0

@@ -6,12 +6,12 @@ The exit status is 0 if there is no problem, 1 if there is, and 2 if the command
 
 from __future__ import annotations
 
-import json
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from headrace.cli.command import FOUND_PROBLEMS, UsageError, new_parser
+from headrace.cli.command import FOUND_PROBLEMS, UsageError, new_parser, print_json, print_lines
+from headrace.tools.findings import as_report, has_problem, tally
+from headrace.tools.terminal import counting
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -20,19 +20,15 @@ def main(arguments: Sequence[str]) -> int:
     parser.add_argument("--json", action="store_true", help="print the findings as JSON")
     options = parser.parse_args(arguments)
     from headrace.tools.check import check_file
-    from headrace.tools.findings import tally
-    from headrace.tools.progress import counting
 
     files = list(dict.fromkeys(file for path in options.paths for file in _files_in(path)))
     named = set(options.paths)
     findings = [each for file in counting(files, "Checking") for each in check_file(file, file in named)]
     if options.json:
-        report = {"files": len(files), "findings": [each.as_json() for each in findings]}
-        sys.stdout.write(json.dumps(report, indent=2) + "\n")
+        print_json(as_report(len(files), findings))
     else:
-        sys.stdout.writelines(f"{each}\n" for each in findings)
-        sys.stdout.write(tally(len(files), findings, "problem", "note") + "\n")
-    return FOUND_PROBLEMS if any(each.level == "problem" for each in findings) else 0
+        print_lines([*findings, tally(len(files), findings, "problem", "note")])
+    return FOUND_PROBLEMS if has_problem(findings) else 0
 
 
 def _files_in(path: Path) -> list[Path]:

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import json
-import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from headrace.cli.command import UsageError, new_parser
+from headrace.cli.command import UsageError, new_parser, print_json, print_lines
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -20,7 +18,10 @@ def main(arguments: Sequence[str]) -> int:
         facts = describe_machine()
     except (OSError, ValueError) as error:
         raise UsageError(str(error)) from None
-    sys.stdout.write(json.dumps(facts, indent=2) + "\n" if options.json else "".join(_lines(facts)))
+    if options.json:
+        print_json(facts)
+    else:
+        print_lines(_lines(facts))
     return 0
 
 
@@ -28,9 +29,9 @@ def _lines(facts: dict[str, Any], indent: str = "") -> Iterator[str]:
     for key, value in facts.items():
         label = indent + (key if key.isupper() else key.replace("_", " "))
         if isinstance(value, dict) and value:
-            yield f"{label}:\n"
+            yield f"{label}:"
             yield from _lines(value, indent + "  ")
         elif isinstance(value, list | dict | None):
-            yield f"{label}: {' '.join(value or ['none'])}\n"
+            yield f"{label}: {' '.join(value or ['none'])}"
         else:
-            yield f"{label}: {value}\n"
+            yield f"{label}: {value}"

@@ -6,13 +6,14 @@ reaches them, usually by ssh, and need this Python and the program at the same p
 
 from __future__ import annotations
 
-import argparse
 import os
 import shlex
 import sys
 from collections.abc import Sequence
 
 from headrace.cli.command import UsageError, new_parser
+from headrace.cli.program import add_program, program_of
+from headrace.core.extras import how_to_install
 from headrace.distribute import launching
 
 
@@ -21,20 +22,16 @@ def main(arguments: Sequence[str]) -> int:
     parser.add_argument("-n", "--workers", type=int, required=True, metavar="N", help="how many, in all")
     parser.add_argument("--hosts", help="machines to share them out among, as in a,b or a:3,b:1")
     parser.add_argument("--dry-run", action="store_true", help="print the command instead of running it")
-    parser.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="a module, and its arguments")
-    parser.add_argument("script", nargs=argparse.REMAINDER, help="the program, and its arguments")
+    add_program(parser)
     options = parser.parse_args(arguments)
-    if not options.module and not options.script:
-        raise UsageError("a program is needed, as in `headrace launch -n 2 train.py`")
-    if not options.module and not os.path.exists(options.script[0]):
-        raise UsageError(f"there is no file {options.script[0]!r}")
+    program = program_of(options)
     try:
         hosts = launching.workers_per_host(options.workers, options.hosts)
     except ValueError as error:
         raise UsageError(str(error)) from None
     if (mpiexec := launching.find_mpiexec()) is None:
-        raise UsageError("mpiexec was not found. Install it with: pip install 'headrace[mpi]'")
-    command = launching.command(mpiexec, hosts, ["-m", *options.module] if options.module else options.script)
+        raise UsageError(f"mpiexec was not found. {how_to_install('mpi')}")
+    command = launching.command(mpiexec, hosts, ["-m", *program] if options.is_module else program)
     if options.dry_run:
         sys.stdout.write(f"{shlex.join(command)}\n")
         return 0

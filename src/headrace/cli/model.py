@@ -11,12 +11,11 @@ The exit status is 0 for success, and 2 if the model could not be read or run.
 from __future__ import annotations
 
 import argparse
-import json
-import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from headrace.cli.command import UsageError, new_parser
+from headrace.cli.command import UsageError, new_parser, print_json, print_lines
+from headrace.tools.terminal import printable
 
 _REFUSED = {
     "allow_pickle": "a pickle can run any code. Save the input with numpy.save",
@@ -58,16 +57,15 @@ def main(arguments: Sequence[str]) -> int:
             raise UsageError(f"--{flag} is not supported: {reason}")
     from headrace.core.errors import OpError
     from headrace.saving.graphs.importing import MALFORMED
-    from headrace.tools.findings import printable
 
     try:
         data, lines = _show(options) if options.command == "show" else _run(options)
     except (*MALFORMED, OSError, OpError, RuntimeError) as error:
         raise UsageError(printable(" ".join(str(error).split()))) from None
     if options.json:
-        sys.stdout.write(json.dumps(data, indent=2 if options.command == "show" else None) + "\n")
+        print_json(data, indent=2 if options.command == "show" else None)
     else:
-        sys.stdout.writelines(f"{printable(line)}\n" for line in lines)
+        print_lines(lines)
     return 0
 
 

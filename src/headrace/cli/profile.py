@@ -8,16 +8,13 @@ from __future__ import annotations
 
 import argparse
 import functools
-import importlib.util
-import json
 import os
 import sys
 from collections.abc import Sequence
-from importlib.machinery import PathFinder
 from typing import TYPE_CHECKING
 
-from headrace.cli.command import COULD_NOT_RUN, UsageError, new_parser
-from headrace.cli.run import standin_environment
+from headrace.cli.command import COULD_NOT_RUN, UsageError, new_parser, print_json, print_lines
+from headrace.cli.program import add_program, program_of, standin_environment
 from headrace.core import errors
 from headrace.profiler.api import MOST_EVENTS, ProfilerOptions
 
@@ -29,7 +26,6 @@ _MOST_EVENTS_ALLOWED = 10_000_000
 
 def _parser() -> argparse.ArgumentParser:
     parser = new_parser("profile", __doc__)
-    parser.usage = "headrace profile [OPTIONS] (SCRIPT | -m MODULE) [ARGS ...]"
     add = parser.add_argument
     add("-o", "--output", default="profile", metavar="FOLDER", help="where to write (default: %(default)s)")
     add(
@@ -42,20 +38,13 @@ def _parser() -> argparse.ArgumentParser:
     add("--delay", type=float, default=0, metavar="SECONDS", help="begin to record only after this long")
     add("--python", action="store_true", help="also record calls of the program's own Python functions")
     add("--json", action="store_true", help="print the summary as a last line of JSON on standard output")
-    add("-m", dest="is_module", action="store_true", help="run a module, as `python -m` does")
-    add("command", nargs=argparse.REMAINDER, help="the script or module, and its arguments")
+    add_program(parser)
     return parser
 
 
 def main(arguments: Sequence[str]) -> int:
     options = _parser().parse_args(arguments)
-    command = options.command[options.command[:1] == ["--"] :]
-    if not command:
-        raise UsageError("a script, or -m and a module, is needed")
-    if not options.is_module and not os.path.exists(command[0]):
-        raise UsageError(f"there is no file {command[0]!r}")
-    if options.is_module and not _can_import(command[0].partition(".")[0]):
-        raise UsageError(f"there is no module {command[0]!r}")
+    program = program_of(options)
     if not 1 <= options.max_events <= _MOST_EVENTS_ALLOWED:
         raise UsageError(f"--max-events must be from 1 to {_MOST_EVENTS_ALLOWED:,}")
     if not 0 <= options.delay < 1e9:
@@ -66,11 +55,7 @@ def main(arguments: Sequence[str]) -> int:
 
     os.environ.update(standin_environment())  # for the program's child processes
     what = ProfilerOptions(python_tracer_level=int(options.python), delay_ms=round(options.delay * 1000))
-    return run_profiled(command, options.is_module, what, options.max_events, finish)
-
-
-def _can_import(name: str) -> bool:
-    return bool(name and (PathFinder.find_spec(name, [os.getcwd()]) or importlib.util.find_spec(name)))
+    return run_profiled(program, options.is_module, what, options.max_events, finish)
 
 
 def _writable(folder: str) -> str:
@@ -100,6 +85,6 @@ def _finish(recording: Recording, folder: str, as_json: bool) -> None:
         os._exit(COULD_NOT_RUN)  # Python is exiting already, and would keep the program's status
     report, trace = (os.path.join(folder, name) for name in (output.REPORT, output.TRACE))
     if as_json:
-        sys.stdout.write(json.dumps(summary.as_data(findings) | {"report": report, "trace": trace}) + "\n")
+        print_json(summary.as_data(findings) | {"report": report, "trace": trace}, indent=None)
     else:
-        sys.stderr.write(f"{summary.as_text(findings)}Report: {report}\nTrace:  {trace}\n")
+        print_lines([*summary.as_lines(findings), f"Report: {report}", f"Trace:  {trace}"], sys.stderr)

@@ -9,8 +9,8 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-import headrace
 from headrace.cli.command import UsageError
+from headrace.cli.program import standin_environment
 
 _USAGE = "usage: headrace run [PYTHON OPTIONS] (SCRIPT | -m MODULE | -c CODE) [ARGS ...]"
 
@@ -26,15 +26,6 @@ def _become_python(arguments: Sequence[str]) -> NoReturn:
     if option := _blocked_option(arguments):
         raise UsageError(f"{option} makes Python ignore PYTHONPATH, which `run` depends on; leave it out")
     os.execve(sys.executable, [sys.executable, *arguments], standin_environment())
-
-
-def standin_environment() -> dict[str, str]:
-    """This process's environment, with our `tensorflow` package ahead of any other."""
-    standin = os.path.join(os.path.dirname(os.path.abspath(headrace.__file__)), "_standin")
-    return {
-        **os.environ,
-        "PYTHONPATH": os.pathsep.join(filter(None, [standin, os.environ.get("PYTHONPATH")])),
-    }
 
 
 def _blocked_option(arguments: Sequence[str]) -> str | None:

@@ -15,6 +15,7 @@ from typing import Any
 
 import headrace
 from headrace.cli.command import UsageError, new_parser
+from headrace.core import extras
 
 # Each of these flags sets the field of `Settings` that has its name.
 _NUMBERS = {
@@ -88,15 +89,14 @@ def main(arguments: Sequence[str]) -> int:
     logging.getLogger("headrace.serve").setLevel(logging.INFO)
     try:
         _serve(flags)
-    except ModuleNotFoundError as error:
-        raise UsageError(f"{error.name} is missing. Install it with: pip install 'headrace[serve]'") from None
     except (OSError, ValueError) as error:
         raise UsageError(str(error)) from None
     return 0
 
 
 def _serve(flags: argparse.Namespace) -> None:
-    from headrace.serve import Batching, ModelConfig, ModelServer, Settings, config, process
+    with extras.needing("serve", "Serving"):
+        from headrace.serve import Batching, ModelConfig, ModelServer, Settings, config, process
     from headrace.tf.config import threading
 
     given = {name: value for name in _NUMBERS | _SWITCHES if (value := getattr(flags, name)) is not None}

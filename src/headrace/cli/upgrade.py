@@ -10,12 +10,11 @@ The exit status is 0 if nothing needs a person, 1 if something does, and 2 if th
 from __future__ import annotations
 
 import argparse
-import json
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from headrace.cli.command import FOUND_PROBLEMS, UsageError, new_parser
+from headrace.cli.command import FOUND_PROBLEMS, UsageError, new_parser, print_json, print_lines
+from headrace.tools.findings import as_report, has_problem, tally
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -41,7 +40,6 @@ def _parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str]) -> int:
     options = _parser().parse_args(arguments)
     from headrace.core.errors import OpError
-    from headrace.tools.findings import tally
     from headrace.tools.upgrade import project
     from headrace.wire.files import write_atomically
 
@@ -59,12 +57,11 @@ def main(arguments: Sequence[str]) -> int:
     except (OSError, OpError) as error:
         raise UsageError(str(error)) from None
     if options.json:
-        listed = [each.as_json() for each in findings]
-        sys.stdout.write(json.dumps({"files": len(targets), "findings": listed}, indent=2) + "\n")
+        print_json(as_report(len(targets), findings))
     else:
-        sys.stdout.writelines(f"{each}\n" for each in findings if options.print_all or each.level != "change")
-        sys.stdout.write(f"{summary}. The report is in {options.reportfile}\n")
-    return FOUND_PROBLEMS if any(each.level == "problem" for each in findings) else 0
+        print_lines(each for each in findings if options.print_all or each.level != "change")
+        print_lines([f"{summary}. The report is in {options.reportfile}"])
+    return FOUND_PROBLEMS if has_problem(findings) else 0
 
 
 def _file_targets(options: argparse.Namespace) -> dict[Path, Path]:

@@ -15,6 +15,8 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+from headrace.core.cores import allowed_cores
+
 # What launchers call a process's rank, and the number of processes.
 _RANKS = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "SLURM_PROCID")
 _SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
@@ -34,10 +36,6 @@ def tf_config(hosts: Sequence[str], rank: int) -> dict[str, Any]:
     """The TF_CONFIG of one worker. Nothing listens at its addresses, whose ports just tell tasks apart."""
     addresses = [f"{host}:{number}" for number, host in enumerate(hosts)]
     return {"cluster": {"worker": addresses}, "task": {"type": "worker", "index": rank}}
-
-
-def _cores() -> list[int]:
-    return sorted(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
 
 
 def workers_per_host(count: int, hosts: str | None) -> dict[str, int]:
@@ -83,7 +81,7 @@ def own_cores(cores: Sequence[int], position: int, count: int) -> Sequence[int]:
 
 def _environment(hosts: list[str], rank: int) -> dict[str, str]:
     """Take this worker's cores, and return its environment."""
-    cores, neighbours = _cores(), hosts.count(hosts[rank])
+    cores, neighbours = allowed_cores(), hosts.count(hosts[rank])
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, own_cores(cores, hosts[:rank].count(hosts[rank]), neighbours))
     defaults = dict(SHARED_MEMORY_ONLY) if neighbours == len(hosts) else {}

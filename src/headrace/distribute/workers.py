@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from headrace.core.errors import Invalid
+from headrace.core.extras import how_to_install
 from headrace.core.native import Data, NativeCall
 from headrace.core.tensor import Array
 from headrace.distribute import launching
@@ -123,7 +124,7 @@ def _start_mpi(size: int) -> Any:
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
-        raise ImportError(f"Several workers need MPI: pip install 'headrace[mpi]'. ({error})") from None
+        raise ImportError(f"Several workers need MPI ({error}). {how_to_install('mpi')}") from None
     if MPI.COMM_WORLD.size != size:
         raise RuntimeError(
             f"{size} workers were started, but MPI has joined {MPI.COMM_WORLD.size}. The launcher must be "

@@ -31,7 +31,9 @@ def as_data(findings: Findings) -> dict[str, Any]:
     }
 
 
-def as_text(findings: Findings) -> str:
+def as_lines(findings: Findings) -> list[str]:
+    if not findings.duration:
+        return ["Nothing was recorded, as the program ended within the delay."]
     data = as_data(findings)
     lines = [f"{data['seconds']:.3f} s in all"]
     for kind, seconds in data["seconds_by_kind"].items():
@@ -45,13 +47,8 @@ def as_text(findings: Findings) -> str:
         lines.append(f"Retraces: {sum(each['count'] for each in data['retraces'])}")
     for each in data["retraces"][:_SHOWN]:
         lines.append(f"{each['seconds']:10.4f} s {each['name']} ({_source(each)}): {each['detail']}")
-    return "".join(_printable(line)[:_LONGEST_LINE] + "\n" for line in lines + data["dropped"])
+    return [line[:_LONGEST_LINE] for line in lines + data["dropped"]]
 
 
 def _source(entry: Entry) -> str:
     return f"{os.path.basename(entry['file'])}:{entry['line']}"
-
-
-def _printable(text: str) -> str:
-    """A name must not be able to steer the terminal."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
+from headrace.tools.terminal import printable
+
 Level = Literal["problem", "note", "change"]
 
 
@@ -39,11 +41,6 @@ def in_order(findings: list[Finding]) -> list[Finding]:
     return sorted(dict.fromkeys(findings), key=lambda each: [part or 0 for part in each.place[1:]])
 
 
-def printable(text: str) -> str:
-    """`text` with control characters spelled out, so that a name from a file cannot drive a terminal."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-
-
 def tally(files: int, findings: list[Finding], *levels: Level) -> str:
     """A last line, such as `3 files: 1 problem, 0 notes`."""
 
@@ -52,3 +49,13 @@ def tally(files: int, findings: list[Finding], *levels: Level) -> str:
 
     counts = (counted(sum(each.level == level for each in findings), level) for level in levels)
     return f"{counted(files, 'file')}: {', '.join(counts)}"
+
+
+def as_report(files: int, findings: list[Finding]) -> dict[str, object]:
+    """What `--json` prints."""
+    return {"files": files, "findings": [each.as_json() for each in findings]}
+
+
+def has_problem(findings: list[Finding]) -> bool:
+    """Whether any of them needs a person."""
+    return any(each.level == "problem" for each in findings)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from headrace.tools import sources
+from headrace.tools.analysis import sources
 from headrace.tools.check.code import check_code
 from headrace.tools.findings import Finding, Place, in_order
 

@@ -6,11 +6,11 @@ import ast
 import re
 from collections.abc import Iterator
 
-from headrace.tools import support
+from headrace.tools.analysis import support
+from headrace.tools.analysis.names import Use, find_uses
+from headrace.tools.analysis.sources import Document
+from headrace.tools.analysis.support import V1, Lack
 from headrace.tools.findings import Finding, Level
-from headrace.tools.names import Use, find_uses
-from headrace.tools.sources import Document
-from headrace.tools.support import V1, Lack
 
 _BUILT_ON_TENSORFLOW = re.compile(r"tensorflow_\w+|tf_(keras|agents|slim)|tflearn|tensorlayer|sonnet")
 

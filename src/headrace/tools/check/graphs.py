@@ -17,9 +17,9 @@ from headrace.saving.graphs.rewrites import REWRITES
 from headrace.saving.model import folder
 from headrace.session import iterators
 from headrace.session.saved_model import MAIN_OPS
+from headrace.tools.analysis.support import advice_for
 from headrace.tools.findings import Finding, Level, Place
 from headrace.tools.model.show import dtype_name
-from headrace.tools.support import advice_for
 from headrace.wire import graph_protos
 
 _NAMED_NODES = 3  # of those that share a finding

@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 import inspect
 
-from headrace.tools import support
-from headrace.tools.names import Name
-from headrace.tools.support import V1, find
+from headrace.tools.analysis import support
+from headrace.tools.analysis.names import Name
+from headrace.tools.analysis.support import V1, find
 from headrace.tools.upgrade.edits import Argument
 
 _CASTS = {"to_double": "float64", "to_float": "float32", "to_int32": "int32", "to_int64": "int64"}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import NamedTuple
 
-from headrace.tools.names import Name
+from headrace.tools.analysis.names import Name
 
 
 class Argument(NamedTuple):

@@ -13,12 +13,12 @@ from collections.abc import Iterable
 from types import ModuleType
 from typing import Literal
 
-from headrace.tools import support
+from headrace.tools.analysis import support
+from headrace.tools.analysis.names import Name, Use, Uses, words_of
+from headrace.tools.analysis.sources import Piece
+from headrace.tools.analysis.support import V1, dotted, find
 from headrace.tools.check.code import judge
 from headrace.tools.findings import Finding
-from headrace.tools.names import Name, Use, Uses, words_of
-from headrace.tools.sources import Piece
-from headrace.tools.support import V1, dotted, find
 from headrace.tools.upgrade import calls
 from headrace.tools.upgrade.edits import AddStatement, AsFunction, DropAttribute, Edit, MoveImport, Rename
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from headrace.core import errors
-from headrace.tools import sources
+from headrace.tools.analysis import sources
+from headrace.tools.analysis.names import find_uses
 from headrace.tools.findings import Finding, Place, in_order
-from headrace.tools.names import find_uses
-from headrace.tools.progress import counting
+from headrace.tools.terminal import counting
 from headrace.tools.upgrade.plan import Era, era_of, plan_safety, plan_upgrade
 from headrace.wire import files
 

@@ -12,8 +12,8 @@ import libcst as cst
 from libcst.helpers import parse_template_expression
 from libcst.metadata import MetadataWrapper, PositionProvider
 
-from headrace.tools.names import Name
-from headrace.tools.sources import Piece
+from headrace.tools.analysis.names import Name
+from headrace.tools.analysis.sources import Piece
 from headrace.tools.upgrade.edits import (
     AddStatement,
     Argument,

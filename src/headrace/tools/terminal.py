@@ -1,4 +1,4 @@
-"""A line that counts files on a terminal."""
+"""Text for a terminal: names that cannot steer it, and a line that counts files."""
 
 from __future__ import annotations
 
@@ -9,6 +9,11 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 _PAUSE = 0.2  # seconds
+
+
+def printable(text: str) -> str:
+    """`text` with control characters spelled out, so that a name from a file cannot drive a terminal."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def counting(items: Sequence[Item], doing: str) -> Iterator[Item]:

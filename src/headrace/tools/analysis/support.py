@@ -15,7 +15,7 @@ from headrace.compat.v1_parameters import Successor
 from headrace.core import errors
 from headrace.tf import _left_out
 from headrace.tf.compat.v1._successors import places
-from headrace.tools.names import Name, Use
+from headrace.tools.analysis.names import Name, Use
 
 V1: Name = ("compat", "v1")
 _PRIVATE = ("compiler", "core", "python")  # packages that do not load their modules on first use

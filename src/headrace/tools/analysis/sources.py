@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-from headrace.tools import notebooks
+from headrace.tools.analysis import notebooks
 from headrace.tools.findings import Finding, Place
 
 SUFFIXES = (".py", ".pyw", ".ipynb")

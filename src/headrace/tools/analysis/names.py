@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from headrace.tools.sources import Document, Piece
+from headrace.tools.analysis.sources import Document, Piece
 
 Name = tuple[str, ...]  # the parts after `tensorflow`
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda

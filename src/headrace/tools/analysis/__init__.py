@@ -1,0 +1,1 @@
+"""What `check` and `upgrade` both do: read programs, find the names that they use, and try those."""
