@@ -344,3 +344,13 @@ def test_keras_takes_a_first_batch_that_does_not_divide():
         model = tf.keras.Sequential([tf.keras.layers.Dense(1, kernel_initializer="ones")])
         model.compile("sgd", "mse")
     assert model.evaluate(np.ones((3, 2)), np.zeros((3, 1)), verbose=0) == 4
+
+
+def test_a_merge_call_shares_the_traces_of_the_scope():
+    import tensorflow as tf
+
+    strategy, function = mirrored(tf), tf.function(lambda: tf.constant(1))
+    with strategy.scope():
+        function()
+    strategy.run(lambda: tf.distribute.get_replica_context().merge_call(lambda _: function()))
+    assert function.experimental_get_tracing_count() == 1

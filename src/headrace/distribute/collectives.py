@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from headrace.distribute.workers import Workers
 
 BUCKET_BYTES = 4 << 20  # from here on, another message costs less than the copy into a bucket
-_HALVES = (dtypes.float16, dtypes.bfloat16)  # MPI cannot add them
 
 _Tally = Op("_TallyCollective()", attrs={"workers": REQUIRED}, effect=Effect.WRITES, differentiable=False)
 _AllReduce = Op(
@@ -49,7 +48,7 @@ def _native_all_reduce(x: Any, workers: Workers) -> NativeCall:
 
 
 def _all_reduce(workers: Workers, x: Tensor) -> Tensor:
-    if x.dtype in _HALVES:
+    if x.dtype in dtypes.HALVES:  # MPI cannot add them
         return casts.cast(_all_reduce(workers, casts.cast(x, dtypes.float32)), x.dtype)
     _Tally(workers=workers)
     return _AllReduce(x, workers=workers)

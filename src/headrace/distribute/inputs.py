@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,11 +19,9 @@ from headrace.data.iterator import Iterator
 from headrace.data.options import AutoShardPolicy
 from headrace.data.pieces import INFINITE, UNKNOWN, Element, Failure, Plan, Stream, singly
 from headrace.distribute import sharding
+from headrace.distribute.group import Group
 from headrace.distribute.options import InputContext, InputReplicationMode
 from headrace.distribute.values import PerReplicaSpec
-
-if TYPE_CHECKING:
-    from headrace.distribute.workers import Workers
 
 
 class DistributedIterator(Iterator):
@@ -81,6 +79,7 @@ class _Layout:
     def __init__(self, spec: Any) -> None:
         self.spans = [pair for pair in structure.spans(spec) if not isinstance(pair[0], NoneTensorSpec)]
         self.is_dense = structure.is_dense(spec)
+        self.has_rows = all(getattr(leaf, "shape", TensorShape([])).rank != 0 for leaf, _ in self.spans)
 
     def split(self, element: Element, count: int, wanted: Sequence[int]) -> list[Element]:
         """Some of `count` pieces. They are as large as need be, so the last may be short or empty."""
@@ -94,7 +93,7 @@ class _Layout:
 
     def empty(self, like: Element | None) -> Element | None:
         """A batch of no rows, or None if elements are not batches."""
-        if any(getattr(leaf, "shape", TensorShape([])).rank == 0 for leaf, _ in self.spans):
+        if not self.has_rows:
             return None
         if like is not None:
             return self.split(like, 1, [1])[0]
@@ -134,8 +133,9 @@ def _no_rows(leaf: Any) -> Element:
     return [np.empty((0, len(sizes)), np.int64), np.empty(0, specs[1].dtype.numpy), np.array(sizes, np.int64)]
 
 
-def _split_in_place(source: Plan, layout: _Layout, count: int, wanted: range) -> Plan:
+def _split_in_place(source: Plan, layout: _Layout, group: Group) -> Plan:
     """Every worker reads the same batches and keeps its own rows, so they need not talk."""
+    count, wanted = group.count, group.numbers
 
     def stream() -> Stream:
         for piece in singly(source.open()):
@@ -152,8 +152,9 @@ def _split_in_turn(source: Plan, layout: _Layout, count: int) -> Plan:
     return Plan(stream, source.cardinality * count if source.cardinality > 0 else source.cardinality)
 
 
-def _dealt(layout: _Layout, local: int, workers: Workers | None, *sources: Plan) -> Plan:
+def _dealt(layout: _Layout, group: Group, *sources: Plan) -> Plan:
     """A batch for each replica at each step. Those who have run out get empty ones, until all have."""
+    local, workers = len(group.devices), group.workers
 
     def stream() -> Stream:
         streams, last = [singly(source.open()) for source in sources], None
@@ -166,7 +167,7 @@ def _dealt(layout: _Layout, local: int, workers: Workers | None, *sources: Plan)
             present = [batch for batch in batches if batch is not None]
             last = present[-1] if present else last
             count = int(workers.counted_sum(len(present))) if workers else len(present)
-            if count < local * (workers.size if workers else 1):
+            if count < group.count:
                 if not count or (empty := layout.empty(last)) is None:
                     return
                 batches = [empty if batch is None else batch for batch in batches]
@@ -180,15 +181,15 @@ def _dealt(layout: _Layout, local: int, workers: Workers | None, *sources: Plan)
     return Plan(stream, -(-max(lengths) * len(sources) // local))
 
 
-def _distributed(source: Plan, layout: _Layout, local: int, workers: Workers | None, policy: Any) -> Plan:
+def _distributed(source: Plan, layout: _Layout, group: Group, policy: Any) -> Plan:
+    workers = group.workers
     if workers is None:
-        return _split_in_place(source, layout, local, range(local))
-    count, first = local * workers.size, local * workers.rank
+        return _split_in_place(source, layout, group)
     own = source if policy is AutoShardPolicy.OFF else sharding.own_files(source, workers, policy)
     if own is None:
         sharding.shuffle_alike(source, workers)
-        return _split_in_place(source, layout, count, range(first, first + local))
-    return _dealt(layout, local, workers, _split_in_turn(own, layout, count))
+        return _split_in_place(source, layout, group)
+    return _dealt(layout, group, _split_in_turn(own, layout, group.count))
 
 
 def _spec_for(spec: Any, local: int, rows: Callable[[int | None], int | None]) -> Any:
@@ -208,40 +209,41 @@ def _is_per_replica(options: Any) -> bool:
     return options is not None and options.experimental_replication_mode is InputReplicationMode.PER_REPLICA
 
 
-def split_batches(dataset: Any, local: int, workers: Workers | None, options: Any) -> DistributedDataset:
-    """See `Strategy.experimental_distribute_dataset`. `local` is the number of replicas in this process."""
+def split_batches(dataset: Any, group: Group, options: Any) -> DistributedDataset:
+    """See `Strategy.experimental_distribute_dataset`."""
     require_datasets([dataset], "`dataset`")
     if _is_per_replica(options):
         raise NotImplementedError("The mode PER_REPLICA is only for distribute_datasets_from_function.")
-    count, layout = local * (workers.size if workers else 1), _Layout(dataset.element_spec)
+    count, layout = group.count, _Layout(dataset.element_spec)
     if count == 1:
         return DistributedDataset(dataset)
-    if any(getattr(leaf, "shape", TensorShape([])).rank == 0 for leaf, _ in layout.spans):
+    if not layout.has_rows:
         raise ValueError(
             f"Elements of {dataset.element_spec} have no rows to split among replicas. Batch the dataset "
             "by the global batch size first."
         )
     policy = dataset.options().experimental_distribute.auto_shard_policy
-    may_run_out = workers is not None and policy is not AutoShardPolicy.DATA
+    may_run_out = group.workers is not None and policy is not AutoShardPolicy.DATA
 
     def rows(size: int | None) -> int | None:
         return None if size is None or size % count or may_run_out else size // count
 
-    spec = _spec_for(dataset.element_spec, local, rows)
-    return DistributedDataset(derive(spec, _distributed, dataset, layout, local, workers, policy))
+    spec = _spec_for(dataset.element_spec, len(group.devices), rows)
+    return DistributedDataset(derive(spec, _distributed, dataset, layout, group, policy))
 
 
 def from_function(
-    dataset_fn: Callable[[InputContext], Any], local: int, workers: Workers | None, options: Any
+    dataset_fn: Callable[[InputContext], Any], group: Group, options: Any
 ) -> DistributedDataset:
     """See `Strategy.distribute_datasets_from_function`."""
+    local, workers = len(group.devices), group.workers
     size, rank = (workers.size, workers.rank) if workers else (1, 0)
     each = local if _is_per_replica(options) else 1
-    datasets = [dataset_fn(InputContext(size * each, rank * each + at, size * local)) for at in range(each)]
+    datasets = [dataset_fn(InputContext(size * each, rank * each + at, group.count)) for at in range(each)]
     require_datasets(datasets, "What `dataset_fn` returns")
-    if size * local == 1:
+    if group.count == 1:
         return DistributedDataset(datasets[0])
     given = structure.common_spec([dataset.element_spec for dataset in datasets], "The replicas' elements")
     is_endless = all(static_value(dataset.cardinality()) == INFINITE for dataset in datasets)
     spec = _spec_for(given, local, lambda size: size if is_endless else None)
-    return DistributedDataset(derive(spec, _dealt, _Layout(given), local, workers, *datasets))
+    return DistributedDataset(derive(spec, _dealt, _Layout(given), group, *datasets))

@@ -19,6 +19,7 @@ from headrace.core.convert import convert_to_tensor
 from headrace.core.indexed_slices import IndexedSlices
 from headrace.core.tensor import SymbolicTensor, Tensor
 from headrace.distribute import replicas
+from headrace.distribute.group import Group
 from headrace.distribute.options import ReduceOp
 from headrace.ops import arithmetic, casts, comparison, gather, shapes, unary
 from headrace.saving import turns
@@ -57,12 +58,12 @@ class Share:
     only if all have as many rows, so this stands in for that number, as all rows over the worker's own.
     """
 
-    def __init__(self, strategy: Any, batch: Any) -> None:
+    def __init__(self, group: Group, batch: Any) -> None:
         first = next(leaf for leaf in nest.flatten(batch) if leaf is not None)
         rows = first.nrows() if hasattr(first, "nrows") else shapes.shape(first)[0]
         self._is_idle = comparison.equal(rows, 0)
         self._rows = casts.cast(rows, dtypes.float64)
-        (self._all_rows,) = strategy._combine(ReduceOp.SUM, [[self._rows]])
+        (self._all_rows,) = group.combine(ReduceOp.SUM, [[self._rows]])
 
     def __bool__(self) -> bool:
         """False in a function that is traced during an eager step, as it would keep this step's numbers."""
@@ -98,7 +99,7 @@ def agreed(strategy: Any, fn: Any, result: Any) -> Any:
     if getattr(fn, "__qualname__", "") != "LossScaleOptimizer.check_finite":
         return result
     failures = [casts.cast(~finite, dtypes.int32) for finite in strategy.experimental_local_results(result)]
-    return comparison.equal(strategy._combine(ReduceOp.SUM, [failures])[0], 0)
+    return comparison.equal(strategy._group.combine(ReduceOp.SUM, [failures])[0], 0)
 
 
 def _in_turn(method: Callable[..., Any]) -> Callable[..., Any]:

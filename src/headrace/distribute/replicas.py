@@ -109,7 +109,9 @@ class Team:
         """What the replicas return, as one structure."""
         outer, current.team = current.team, self
         try:
-            self._followers = [_Follower(self, index) for index in range(1, len(self.strategy._devices))]
+            self._followers = [
+                _Follower(self, index) for index in range(1, len(self.strategy._group.devices))
+            ]
             results = [self.run_one(0)]
             return regroup(results + [follower.advance(_RETURNS) for follower in self._followers])
         finally:
@@ -118,13 +120,16 @@ class Team:
                 follower.close()
 
     def run_one(self, index: int) -> Any:
-        with override(place=self.strategy._replicas[index].place), device(self.strategy._devices[index]):
+        with (
+            override(place=self.strategy._replicas[index].place),
+            device(self.strategy._group.devices[index]),
+        ):
             return self._body(index)
 
     def meet(self, value: Any, host: Callable[[list[Any]], Any]) -> Any:
         """Wait for all replicas, and give each the result of `host(their values)`, which runs once."""
         place: Any = context.place
-        across = Place(self.strategy, place.count)
+        across = Place(self.strategy, place.replicas)
         if not self._followers:
             with override(place=across):
                 return host([value])
@@ -159,9 +164,9 @@ def _met_gradient(call: Call, cotangent: Tensor) -> list[Tensor | None]:
 class Replica(ReplicaContext):
     """One of the replicas of a strategy other than the default."""
 
-    def __init__(self, strategy: Any, index: int, number: int, count: int) -> None:
+    def __init__(self, strategy: Any, index: int, number: int) -> None:
         super().__init__(strategy, number)
-        self.place = Place(strategy, count, index, number)
+        self.place = Place(strategy, strategy._group.count, index, number)
 
     def meet(self, value: Any, host: Callable[[list[Any]], Any]) -> Any:
         """See `Team.meet`."""
@@ -187,14 +192,16 @@ class Replica(ReplicaContext):
         def host(values: list[Any]) -> Any:
             # As in TensorFlow, a tensor that all replicas have in common is one value, not one for each.
             columns = [parts[:1] if all(p is parts[0] for p in parts) else parts for parts in zip(*values)]
-            return self.strategy._combine(reduce_op, columns, options)
+            return self.strategy._group.combine(reduce_op, columns, options)
 
         results = self._linked(own, self.meet(own, host), lambda _, grad: self.all_reduce(reduce_op, grad))
         return nest.pack_sequence_as(value, results)
 
     def all_gather(self, value: Any, axis: int, options: Any = None) -> Any:
         own = [collectives.as_gatherable(leaf) for leaf in nest.flatten(value)]
-        gathered = self.meet(own, lambda values: [self.strategy._join(parts, axis) for parts in zip(*values)])
+        gathered = self.meet(
+            own, lambda values: [self.strategy._group.join(parts, axis) for parts in zip(*values)]
+        )
 
         def transpose(part: Tensor, cotangent: Tensor) -> Tensor:
             sizes = self.all_gather(shapes.shape(part)[axis][None], 0)
@@ -204,7 +211,7 @@ class Replica(ReplicaContext):
 
     def _linked(self, own: list[Any], results: list[Any], transpose: Callback) -> list[Any]:
         """This replica's own tensors for the results of a meeting, through which gradients flow."""
-        if len(self.strategy._devices) == 1:
+        if len(self.strategy._group.devices) == 1:
             return results
         return [
             _Met(part, result, transpose=transpose)

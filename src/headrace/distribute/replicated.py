@@ -5,15 +5,15 @@ from __future__ import annotations
 import contextlib
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from headrace.core import nest
 from headrace.core.context import Place, context, override
 from headrace.core.convert import convert_to_tensor
-from headrace.core.indexed_slices import IndexedSlices
 from headrace.core.tensor import Tensor
 from headrace.core.variable import variable_creator_scope
-from headrace.distribute import collectives, inputs, keras_support, variables
+from headrace.distribute import inputs, keras_support, variables
+from headrace.distribute.group import Group
 from headrace.distribute.options import InputContext, ReduceOp, ValueContext, as_reduce_op
 from headrace.distribute.replicas import Replica, Team
 from headrace.distribute.strategy import Callback, Keywords, Strategy, StrategyExtended, require_arguments
@@ -22,11 +22,8 @@ from headrace.function import keys
 from headrace.function.autograph.conversion import call_converted
 from headrace.function.autograph.public import CALLS_BACK
 from headrace.function.polymorphic import Function
-from headrace.ops import arithmetic, casts, joining, reductions, shapes
+from headrace.ops import casts, reductions, shapes
 from headrace.saving.checkpoint_graph import as_variable
-
-if TYPE_CHECKING:
-    from headrace.distribute.workers import Workers
 
 
 class Extended(StrategyExtended):
@@ -36,7 +33,7 @@ class Extended(StrategyExtended):
         self._strategy, self.worker_devices = strategy, tuple(worker_devices)
 
     def _require_own(self, var: Any) -> None:
-        if self._strategy._count > 1 and not self.variable_created_in_scope(var):
+        if self._strategy._group.count > 1 and not self.variable_created_in_scope(var):
             raise ValueError(
                 f"The variable {getattr(var, 'name', var)!r} was not created in this strategy's scope. "
                 "Create the model, the optimizer and the metrics under `with strategy.scope():`."
@@ -58,7 +55,9 @@ class Extended(StrategyExtended):
     ) -> list[Any]:
         strategy, pairs = self._strategy, list(value_destination_pairs)
         strategy._require_cross_replica("reduce_to")
-        totals = strategy._combine(as_reduce_op(reduce_op), [_parts(value) for value, _ in pairs], options)
+        totals = strategy._group.combine(
+            as_reduce_op(reduce_op), [_parts(value) for value, _ in pairs], options
+        )
         counts = [len(_parts(_unwrapped(where))) for _, where in pairs]
         return [total if count == 1 else Mirrored([total] * count) for total, count in zip(totals, counts)]
 
@@ -72,7 +71,7 @@ class Extended(StrategyExtended):
             return replica.merge_call(lambda _, a, k: self.update(var, fn, a, k, group), (args, kwargs))
         results = []
         for index, each in enumerate(_parts(_unwrapped(var))):
-            with override(place=Place(strategy, strategy._count, index)):
+            with override(place=Place(strategy, strategy._group.count, index)):
                 results.append(fn(each, *select(args, index), **select(kwargs or {}, index)))
         merged = regroup(results, Mirrored)
         return merged if group else nest.map_structure(_parts, merged)
@@ -82,7 +81,7 @@ class Extended(StrategyExtended):
         return keras_support.agreed(self._strategy, fn, self._strategy.run(fn, args, kwargs))
 
     def _in_multi_worker_mode(self) -> bool:
-        return self._strategy._workers is not None
+        return self._strategy._group.workers is not None
 
 
 def _unwrapped(value: Any) -> Any:
@@ -95,30 +94,21 @@ def _parts(value: Any) -> tuple[Any, ...]:
     return value.values if isinstance(value, DistributedValues) else (value,)
 
 
-def _divided(total: Any, count: int) -> Any:
-    if isinstance(total, IndexedSlices):
-        return IndexedSlices(total.values / count, total.indices, total.dense_shape)
-    return total / count
-
-
 class Replicated(Strategy):
-    """A replica on each of `devices`, in this process and in each of the `workers` if there are any."""
+    """A strategy for the replicas of a `Group`. `names` are those that it shows for their devices.
 
-    def __init__(
-        self, devices: Sequence[str], workers: Workers | None = None, names: Sequence[str] | None = None
-    ) -> None:
-        super().__init__(Extended(self, names or devices))
-        self._devices, self._workers = tuple(devices), workers
-        self._count = len(devices) * (workers.size if workers else 1)
-        first = workers.rank * len(devices) if workers else 0
-        self._replicas = [Replica(self, index, first + index, self._count) for index in range(len(devices))]
-        self._bucket_bytes = collectives.BUCKET_BYTES
-        self._accumulate: Callback | None = None
+    A strategy's public names are TensorFlow's, so the other modules of this package read `_group`.
+    """
+
+    def __init__(self, group: Group, names: Sequence[str] | None = None) -> None:
+        super().__init__(Extended(self, names or group.devices))
+        self._group = group
+        self._replicas = [Replica(self, index, number) for index, number in enumerate(group.numbers)]
         self._compiled: weakref.WeakKeyDictionary[Any, Function] = weakref.WeakKeyDictionary()
 
     @property
     def num_replicas_in_sync(self) -> int:
-        return self._count
+        return self._group.count
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Replicated:
         return self
@@ -135,7 +125,7 @@ class Replicated(Strategy):
         if context.place is not None and context.place.strategy is self:
             yield
             return
-        with override(place=Place(self, self._count)), variable_creator_scope(self._create_variable):
+        with override(place=Place(self, self._group.count)), variable_creator_scope(self._create_variable):
             yield
 
     def _require_cross_replica(self, method: str) -> None:
@@ -151,12 +141,12 @@ class Replicated(Strategy):
     ) -> Any:
         require_arguments(args)
         self._require_cross_replica("run")
-        if isinstance(fn, Function) and len(self._devices) > 1:
+        if isinstance(fn, Function) and len(self._group.devices) > 1:
             return self._run_function(fn, args, kwargs or {})
         team = Team(self, lambda index: fn(*select(args, index), **select(kwargs or {}, index)))
         with self._entered():
-            if self._workers and keras_support.is_running_step():
-                team.share = keras_support.Share(self, args)
+            if self._group.workers and keras_support.is_running_step():
+                team.share = keras_support.Share(self._group, args)
             return team.run()
 
     setattr(run, CALLS_BACK, True)
@@ -176,39 +166,12 @@ class Replicated(Strategy):
             self._compiled[fn._cache] = Function(on_each_replica, None, False, fn._reduce_retracing)
         return self._compiled[fn._cache](fn.python_function, *fn._parameters.bind(tuple(args), kwargs))
 
-    def _combine(self, reduce_op: ReduceOp, columns: Sequence[Any], options: Any = None) -> list[Any]:
-        """For each column, which holds a value's parts in this process, their sum or mean on all workers."""
-        totals = [self._local_sum(list(map(collectives.as_summand, parts))) for parts in columns]
-        if options is not None and options.timeout_seconds:
-            raise NotImplementedError(
-                "`timeout_seconds` cannot be set for one call. Give it to the strategy, in its "
-                "`communication_options`."
-            )
-        if self._workers:
-            bucket_bytes = (options and options.bytes_per_pack) or self._bucket_bytes
-            totals = collectives.sums(self._workers, totals, bucket_bytes)
-        if reduce_op is ReduceOp.SUM:
-            return totals
-        counts = [len(parts) * self._count // len(self._devices) for parts in columns]
-        return [total if count == 1 else _divided(total, count) for total, count in zip(totals, counts)]
-
-    def _local_sum(self, parts: list[Any]) -> Any:
-        if len(parts) == 1:
-            return parts[0]
-        if not all(isinstance(part, IndexedSlices) for part in parts):
-            return (self._accumulate or arithmetic.add_n)(list(map(convert_to_tensor, parts)))
-        values, indices = [part.values for part in parts], [part.indices for part in parts]
-        return IndexedSlices(joining.concat(values, 0), joining.concat(indices, 0), parts[0].dense_shape)
-
-    def _join(self, parts: Sequence[Any], axis: int) -> Tensor:
-        local = joining.concat(list(map(collectives.as_gatherable, parts)), axis)
-        return collectives.all_gather(self._workers, local, axis) if self._workers else local
-
-    def _first(self, value: Tensor, has_one_shape: bool) -> Tensor:
-        return collectives.from_chief(self._workers, value, has_one_shape) if self._workers else value
-
     def _require_summable(self, reduce_op: ReduceOp, value: Any) -> None:
-        if reduce_op is ReduceOp.SUM and len(self._devices) > 1 and not isinstance(value, DistributedValues):
+        if (
+            reduce_op is ReduceOp.SUM
+            and len(self._group.devices) > 1
+            and not isinstance(value, DistributedValues)
+        ):
             raise ValueError(f"Only a per-replica value can be summed over the replicas, not {value!r}.")
 
     def reduce(self, reduce_op: ReduceOp | str, value: Any, axis: int | None) -> Any:
@@ -219,25 +182,29 @@ class Replicated(Strategy):
         if axis is None:
             for leaf in leaves:
                 self._require_summable(reduce_op, leaf)
-            return nest.pack_sequence_as(value, self._combine(reduce_op, [_parts(leaf) for leaf in leaves]))
+            return nest.pack_sequence_as(
+                value, self._group.combine(reduce_op, [_parts(leaf) for leaf in leaves])
+            )
         return nest.pack_sequence_as(value, [self._reduce_along(reduce_op, leaf, axis) for leaf in leaves])
 
     def _reduce_along(self, reduce_op: ReduceOp, value: Any, axis: int) -> Tensor:
         parts = [convert_to_tensor(part) for part in _parts(value)]
-        parts *= len(self._devices) // len(parts)
-        if self._workers and parts[0]._shape == ():  # Keras asks for the mean of its logs along axis 0
-            return self._combine(reduce_op, [parts])[0]
+        parts *= len(self._group.devices) // len(parts)
+        if self._group.workers and parts[0]._shape == ():  # Keras asks for the mean of its logs along axis 0
+            return self._group.combine(reduce_op, [parts])[0]
         columns = [[reductions.reduce_sum(part, axis) for part in parts]]
         if reduce_op is ReduceOp.SUM:
-            return self._combine(reduce_op, columns)[0]
+            return self._group.combine(reduce_op, columns)[0]
         if not isinstance(axis, int):
             raise TypeError(f"For a MEAN, `axis` must be one integer, not {axis!r}.")
-        total, count = self._combine(ReduceOp.SUM, [*columns, [shapes.shape(part)[axis] for part in parts]])
+        total, count = self._group.combine(
+            ReduceOp.SUM, [*columns, [shapes.shape(part)[axis] for part in parts]]
+        )
         return total / casts.cast(count, total.dtype)
 
     def gather(self, value: Any, axis: int) -> Any:
         self._require_cross_replica("gather")
-        return nest.map_structure(lambda leaf: self._join(_parts(leaf), axis), value)
+        return nest.map_structure(lambda leaf: self._group.join(_parts(leaf), axis), value)
 
     def experimental_local_results(self, value: Any) -> tuple[Any, ...]:
         if isinstance(value, DistributedValues):
@@ -249,15 +216,15 @@ class Replicated(Strategy):
         )
 
     def experimental_distribute_dataset(self, dataset: Any, options: Any = None) -> Any:
-        return inputs.split_batches(dataset, len(self._devices), self._workers, options)
+        return inputs.split_batches(dataset, self._group, options)
 
     def distribute_datasets_from_function(
         self, dataset_fn: Callable[[InputContext], Any], options: Any = None
     ) -> Any:
-        return inputs.from_function(dataset_fn, len(self._devices), self._workers, options)
+        return inputs.from_function(dataset_fn, self._group, options)
 
     def experimental_distribute_values_from_function(self, value_fn: Callable[[ValueContext], Any]) -> Any:
-        values = [value_fn(ValueContext(each._replica_id, self._count)) for each in self._replicas]
+        values = [value_fn(ValueContext(each._replica_id, self._group.count)) for each in self._replicas]
         if len(values) == 1:
             return values[0]
         return nest.map_structure(lambda *parts: PerReplica(parts), *values)

@@ -10,6 +10,8 @@ from headrace.core import config
 from headrace.core.context import CPU
 from headrace.core.device import DeviceSpec, device
 from headrace.distribute import keras_support
+from headrace.distribute.collectives import BUCKET_BYTES
+from headrace.distribute.group import Group
 from headrace.distribute.options import (
     CommunicationImplementation,
     CommunicationOptions,
@@ -34,7 +36,7 @@ class OneDeviceStrategy(Replicated):
     """One replica, with ordinary variables, on the given device."""
 
     def __init__(self, device: Any) -> None:
-        super().__init__([_full_name(device)])
+        super().__init__(Group([_full_name(device)]))
 
     def _create_variable(self, next_creator: Callback, **kwargs: Any) -> Any:
         variable = next_creator(**kwargs)
@@ -43,7 +45,7 @@ class OneDeviceStrategy(Replicated):
 
     @contextlib.contextmanager
     def _entered(self) -> Iterator[None]:
-        with super()._entered(), device(self._devices[0]):
+        with super()._entered(), device(self._group.devices[0]):
             yield
 
 
@@ -62,8 +64,7 @@ class MirroredStrategy(Replicated):
                 f"`cross_device_ops` must be one of tf.distribute's own, not {cross_device_ops!r}. To add in "
                 "a way of your own, pass ReductionToOneDevice(accumulation_fn=...)."
             )
-        super().__init__(names)
-        self._accumulate = getattr(cross_device_ops, "accumulation_fn", None)
+        super().__init__(Group(names, accumulate=getattr(cross_device_ops, "accumulation_fn", None)))
 
 
 class MultiWorkerMirroredStrategy(Replicated):
@@ -84,20 +85,19 @@ class MultiWorkerMirroredStrategy(Replicated):
             raise ValueError(f"`cluster_resolver` must be a ClusterResolver, not {resolver!r}.")
         workers = join(resolver, options.timeout_seconds)
         name = f"/job:{resolver.task_type}/replica:0/task:{resolver.task_id}/device:CPU:0" if workers else CPU
-        super().__init__([CPU], workers, [name])
-        self._bucket_bytes = options.bytes_per_pack or self._bucket_bytes
+        super().__init__(Group([CPU], workers, options.bytes_per_pack or BUCKET_BYTES), [name])
 
     @property
     def num_replicas_in_sync(self) -> int:
-        return keras_support.loss_divisor() or self._count
+        return keras_support.loss_divisor() or self._group.count
 
     def scope(self) -> contextlib.AbstractContextManager[Strategy]:
-        if self._workers:
-            keras_support.adapt_callbacks(self._workers)
+        if self._group.workers:
+            keras_support.adapt_callbacks(self._group.workers)
         return super().scope()
 
     def _notice_user(self) -> None:
-        if self._workers:
+        if self._group.workers:
             keras_support.adapt_new_model()
 
 

@@ -108,27 +108,25 @@ class MirroredVariable(DistributedVariable):
 
     def _operands_for_one(self, op: str, operands: tuple[Any, ...]) -> tuple[Any, ...]:
         place: Any = context.place
-        if not place.is_replica or place.count == 1:
-            return operands
-        if self._aggregation is VariableAggregation.NONE:
+        if not place.is_replica or self._aggregation is VariableAggregation.NONE:
             return operands
         return place.strategy._replicas[place.copy].meet(operands, lambda each: self._aggregate(op, each))
 
     def _aggregate(self, op: str, proposals: list[tuple[Any, ...]]) -> tuple[Any, ...]:
-        strategy, aggregation = self._distribute_strategy, self._aggregation
+        group, aggregation = self._distribute_strategy._group, self._aggregation
         if aggregation is VariableAggregation.ONLY_FIRST_REPLICA:
             has_one_shape = op in _WHOLE_UPDATES and is_static(self._shape)
-            return tuple(strategy._first(convert_to_tensor(each), has_one_shape) for each in proposals[0])
+            return tuple(group.first(convert_to_tensor(each), has_one_shape) for each in proposals[0])
         reduce_op = ReduceOp[aggregation.name]
         if op in _WHOLE_UPDATES:
-            return tuple(strategy._combine(reduce_op, [[value for (value,) in proposals]]))
+            return tuple(group.combine(reduce_op, [[value for (value,) in proposals]]))
         if op not in _ADDITIVE_SCATTERS:
             raise NotImplementedError(
                 f"The replicas' {op} cannot be combined by {aggregation.name}. Only whole updates, "
                 "scatter_add and scatter_sub can."
             )
         slices = [IndexedSlices(values, convert_to_tensor(indices)) for indices, values in proposals]
-        (total,) = strategy._combine(reduce_op, [slices])
+        (total,) = group.combine(reduce_op, [slices])
         return total.indices, total.values
 
 
@@ -138,15 +136,15 @@ class SyncOnReadVariable(DistributedVariable):
     def value(self) -> Tensor:
         if self._own_copy() is not None:
             return super().value()
-        strategy, aggregation = self._distribute_strategy, self._aggregation
+        group, aggregation = self._distribute_strategy._group, self._aggregation
         if aggregation is VariableAggregation.ONLY_FIRST_REPLICA:
-            return strategy._first(self._values[0].value(), is_static(self._shape))
+            return group.first(self._values[0].value(), is_static(self._shape))
         if aggregation is VariableAggregation.NONE:
             raise ValueError(
                 f"The variable {self.name!r} is synchronized ON_READ, so reading it outside a replica needs "
                 "an `aggregation`."
             )
-        return strategy._combine(ReduceOp[aggregation.name], [[each.value() for each in self._values]])[0]
+        return group.combine(ReduceOp[aggregation.name], [[each.value() for each in self._values]])[0]
 
     def _snapshot(self) -> EagerTensor:
         if context.graph is not None or self._own_copy() is not None:
@@ -165,19 +163,20 @@ class SyncOnReadVariable(DistributedVariable):
         return gather.gather_nd(self.value(), indices, name=name)
 
     def _operands_for_all(self, op: str, operands: tuple[Any, ...]) -> list[tuple[Any, ...]]:
-        strategy = self._distribute_strategy
-        if self._aggregation is not VariableAggregation.SUM or strategy._count == 1:
+        group = self._distribute_strategy._group
+        if self._aggregation is not VariableAggregation.SUM or group.count == 1:
             return super()._operands_for_all(op, operands)
         if op != _ASSIGN:
             raise ValueError(
                 f"The variable {self.name!r} is the sum of the replicas' copies, so outside a replica it "
                 "can only be assigned whole. Update it under strategy.run."
             )
-        (total,), count = operands, strategy._count
+        (total,), count = operands, group.count
         if not self._dtype.is_integer:
             return [(total / count,)] * len(self._values)
-        numbers = [replica.place.number for replica in strategy._replicas]
-        return [(total // count + total % count if number == 0 else total // count,) for number in numbers]
+        return [
+            (total // count + total % count if number == 0 else total // count,) for number in group.numbers
+        ]
 
 
 def _made_by_first_replica(name: Any) -> Any:
@@ -192,7 +191,7 @@ def _made_by_first_replica(name: Any) -> Any:
 
 def create(strategy: Any, next_creator: Callable[..., Any], **kwargs: Any) -> Any:
     """The variable creator of a mirrored strategy. All workers start from the chief's value."""
-    name = kwargs["name"]
+    name, group = kwargs["name"], strategy._group
     if (known := _made_by_first_replica(name)) is not None:
         return known
     synchronization = VariableSynchronization(kwargs["synchronization"] or 0)
@@ -205,11 +204,11 @@ def create(strategy: Any, next_creator: Callable[..., Any], **kwargs: Any) -> An
         value = initial_tensor(kwargs["initial_value"], kwargs["dtype"] and as_dtype(kwargs["dtype"]))
         if kwargs["aggregation"] is VariableAggregation.MEAN and not value.dtype.is_floating:
             raise ValueError(f"A variable of {value.dtype.name} cannot have the aggregation MEAN.")
-        if strategy._workers and not is_on_read:
-            value = EagerTensor(strategy._workers.broadcast(value._storage), value.dtype)
+        if group.workers and not is_on_read:
+            value = EagerTensor(group.workers.broadcast(value._storage), value.dtype)
         kwargs["initial_value"] = value
     copies: list[Any] = []
-    for index, device_name in enumerate(strategy._devices):
+    for index, device_name in enumerate(group.devices):
         if index:
             kwargs["name"] = f"{copies[0]._shared_name}/replica_{index}/"
         with device(device_name):
