@@ -149,20 +149,51 @@ def test_a_sliding_slice_has_a_fixed_shape_if_it_stays_inside(rows, native, expl
         np.testing.assert_allclose(found, wanted, 1e-6)
 
 
-def test_a_short_last_batch_leaves_the_model_compiled(explain):
+@pytest.mark.parametrize("rows", [3, 5, 10, 12])
+@pytest.mark.parametrize("end", [lambda end, rows: end, tf.minimum])
+def test_a_short_last_batch_stays_native(explain, rows, end):
     w = tf.Variable(tf.ones([3, 1]))
 
-    @tf.function
+    def epoch(x):
+        w.assign(tf.ones([3, 1]))
+        losses = tf.TensorArray(tf.float32, 0, dynamic_size=True)
+        for start in tf.range(0, rows, 4):
+            batch = x[start : end(start + 4, rows)]
+            losses = losses.write(losses.size(), tf.reduce_mean(batch @ w))
+            w.assign_sub(tf.reduce_sum(batch, 0)[:, None] / 99)
+        return losses.stack(), w.read_value()
+
+    x = tf.reshape(tf.range(rows * 3.0), [rows, 3])
+    for found, wanted in zip(tf.function(epoch)(x), epoch(x), strict=True):
+        np.testing.assert_allclose(found, wanted, 1e-5, 1e-5)
+    assert " 0 steps that leave native code" in explain(epoch, x)
+
+
+def test_several_short_slices_leave_the_model_compiled(explain):
+    w = tf.Variable(tf.ones([3, 1]))
+
     def total(x):
         result = 0.0
-        for start in tf.range(0, 10, 4):
-            result += tf.reduce_mean(x[start : start + 4] @ w)
+        for start in tf.range(0, 10, 2):
+            result += tf.reduce_mean(x[start : start + 5] @ w)
         return result
 
-    x = np.arange(30, dtype=np.float32).reshape(10, 3)
-    assert total(x).numpy() == pytest.approx(sum(x[i : i + 4].sum(1).mean() for i in (0, 4, 8)))
+    x = tf.reshape(tf.range(30.0), [10, 3])
+    assert tf.function(total)(x).numpy() == pytest.approx(total(x).numpy())
     assert re.search(r"PYTHON MatMul .*compiled apart", explain(total, x))
-    assert " 0 steps that leave native code" in explain(total, np.ones((12, 3), np.float32))
+
+
+def test_the_gradient_of_a_loop_with_a_short_last_batch():
+    def gradient(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            result = 1.0
+            for start in tf.range(0, 10, 4):
+                result = tf.sin(result + tf.reduce_mean(x[start : start + 4] ** 2))
+        return tape.gradient(result, x)
+
+    x = tf.reshape(tf.range(30.0), [10, 3]) / 30
+    np.testing.assert_allclose(tf.function(gradient)(x), gradient(x), 1e-4)
 
 
 @pytest.mark.parametrize("outputs", [20, 96, 128])

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from headrace.compiler.index import row_major_strides
+from headrace.compiler.ir import Value
 from headrace.compiler.kernel import neutral
 from headrace.compiler.lower.linear import difference
 from headrace.compiler.lower.rules import Site, lowering
@@ -110,12 +111,21 @@ def _subscript(
     return extents, steps, offset, shift
 
 
+def _unclamped(value: Value) -> Value:
+    """Of a minimum, the operand that is never the larger, if one is known to be."""
+    if value.op == "min":
+        for first, second in (value.inputs, value.inputs[::-1]):
+            if first.bounds and second.bounds and first.bounds[1] <= second.bounds[0]:
+                return first
+    return value
+
+
 def _sliding(
     vectors: Sequence[Shaped], position: int, extent: int, masks: dict[str, int]
 ) -> tuple[Shaped, int]:
     """The start and length of a slice such as `x[i : i + 8]`, if it is sure to lie inside its axis."""
     start, stop = (vector.at(0, position) for vector in vectors[:2])
-    length, bounds = difference(stop.value, start.value), start.value.bounds
+    length, bounds = difference(_unclamped(stop.value), start.value), start.value.bounds
     is_open = (masks["begin_mask"] | masks["end_mask"]) >> position & 1
     if is_open or length is None or length < 0 or bounds is None:
         raise NotKnown("the slice's length is only known at run time")

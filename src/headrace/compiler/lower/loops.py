@@ -1,7 +1,8 @@
 """The lowering of While.
 
 The body is lowered until its assumptions hold: which loop variables keep their shapes, which
-variables it assigns, and, if the number of iterations is a constant, how far each list grows.
+variables it assigns, and, if the number of iterations is a constant, how far each list grows. A last
+iteration that slices less than the others, as a short last batch does, is lowered apart, after the loop.
 """
 
 from __future__ import annotations
@@ -9,7 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from headrace.compiler.ir import Loop, Value
 from headrace.compiler.lower.control import truth
@@ -50,23 +51,64 @@ def _appends(body: Graph, slot: int) -> int | None:
     return count if result is body.inputs[slot] else None
 
 
+class _Body(NamedTuple):
+    memory: Memory
+    outputs: list[Tensor]
+    goes_on: Shaped
+
+
+def _slices_on_host(body: _Body) -> bool:
+    """Whether the body needs a slice whose length may change between iterations."""
+    block, held = body.memory.block, [getattr(tensor, "held", None) for tensor in body.outputs]
+    pending: list[Any] = [
+        *block.effects,
+        *(each.data if isinstance(each, DenseList) else each for each in held),
+    ]
+    seen = set()
+    while pending:
+        value = pending.pop()
+        value = value.value if isinstance(value, Shaped) else value
+        if isinstance(value, Value) and value.block is block and value not in seen:
+            if value.op == "host" and value.origin.op == "StridedSlice" and None in value.attr.output_shapes:
+                return True
+            seen.add(value)
+            pending += value.inputs
+    return False
+
+
 class _Loop:
     def __init__(
         self, lower: Specializer, operands: Sequence[Tensor], cond: Graph, body: Graph, starts: Shaped
     ) -> None:
         self.lower, self.operands, self.cond, self.body, self.starts = lower, operands, cond, body, starts
-        appends = {slot: _appends(body, slot) for slot in range(len(operands))}
-        self.layouts = {slot: Layout.of(lower, operands[slot]) for slot in appends if appends[slot] != 0}
-        self.growth = {slot: count for slot, count in appends.items() if count and self.layouts[slot].dense}
-        self.writes = Writes()
-        self.count: int | None = None
         self.counters: dict[int, Line] = {}
+        self._start_over(None)
+
+    def _start_over(self, count: int | None) -> None:
+        """Assume the best, for a loop of `count` iterations."""
+        lower, operands = self.lower, self.operands
+        appends = {slot: _appends(self.body, slot) for slot in range(len(operands))}
+        self.layouts = {slot: Layout.of(lower, operands[slot]) for slot in appends if appends[slot] != 0}
+        self.growth = {slot: each for slot, each in appends.items() if each and self.layouts[slot].dense}
+        self.writes, self.count = Writes(), count
 
     def lower_it(self) -> list[Tensor]:
+        settled = self._settle()
+        count = self.count
+        if count and count > 1 and _slices_on_host(settled):
+            self._start_over(count - 1)
+            if not _slices_on_host(settled := self._settle()):
+                return self.lower.inline(self.body, self._finish(*settled))
+            self._start_over(count)
+            settled = self._settle()
+        return self._finish(*settled)
+
+    def _settle(self) -> _Body:
+        """The first attempt whose assumptions all hold."""
         while True:
             memory, inputs, outputs, goes_on = self._attempt()
             if not (self._revise(memory, outputs) or self._find_count(inputs, outputs, goes_on)):
-                return self._finish(memory, outputs, goes_on)
+                return _Body(memory, outputs, goes_on)
 
     def _attempt(self) -> tuple[Memory, list[Tensor], list[Tensor], Shaped]:
         lower, program = self.lower, self.lower.ir
