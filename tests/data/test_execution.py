@@ -48,6 +48,8 @@ MAPS = {
     "branch": lambda x: tf.cond(x[0, 0] > 0, lambda: x, lambda: -x),
     "varying shape": lambda x: tf.boolean_mask(x[0], x[0] > 0),
     "varying inside": lambda x: tf.reduce_max(tf.boolean_mask(x[0], x[0] > 0)),
+    "seeded": lambda x: tf.random.stateless_uniform([2, 5], tf.cast(x[0, :2] * 1e6, tf.int64)),
+    "sparse": lambda x: tf.sparse.to_dense(tf.SparseTensor([[0, 1], [2, 0], [2, 2]], x[0], [3, 4]), x[1, 0]),
 }
 
 
@@ -70,6 +72,9 @@ def test_random_pipelines_do_not_depend_on_blocks(seed):
                 lambda d, k=k: d.shuffle(k**3, seed=k),
                 lambda d, k=k: d.batch(k).map(tf.reduce_sum),
                 lambda d, k=k: d.batch(k).unbatch().shard(2, k % 2),
+                lambda d, k=k: (
+                    d.window(k, 1 + k % 4, 1 + k % 3).flat_map(lambda w: w.batch(k)).map(tf.reduce_sum)
+                ),
                 lambda d, k=k: d.skip(k).take(60 * k).cache().repeat(2),
                 lambda d, k=k: D.zip(d, D.from_tensors(np.int64(k)).repeat()).map(tf.add),
                 lambda d, k=k: D.range(3).interleave(lambda n: d.skip(n * k).take(99), 2, k),

@@ -18,6 +18,8 @@ from headrace.data import sources, structure
 from headrace.data.pieces import Block, Element, Failure, Piece, Plan, Stream, failure, join, singly
 from headrace.data.sequence import require_positive
 
+_SHORT_ROW = 2048  # bytes: up to this, one masked assignment pads faster than a loop over the rows
+
 # From the arrays of one leaf in several elements to those of the leaf in their batch. Raises `Invalid`.
 Stacker = Callable[[Sequence[Element]], Element]
 
@@ -166,8 +168,12 @@ def pad(shape: Shape, fill: Array, parts: Sequence[Element]) -> Element:
         message = f"Elements as large as {longest} cannot be padded to the smaller shape {target}."
         raise errors.DataLossError(None, None, message)
     padded = np.full((len(arrays), *target), fill, arrays[0].dtype)
-    for row, array in zip(padded, arrays):
-        row[tuple(map(slice, array.shape))] = array
+    if padded[0].nbytes <= _SHORT_ROW and all(each[1:] == target[1:] for each in shapes):
+        lengths = np.fromiter(map(len, arrays), np.intp, len(arrays))
+        padded[np.arange(target[0]) < lengths[:, None]] = np.concatenate(arrays)
+    else:
+        for row, array in zip(padded, arrays):
+            row[tuple(map(slice, array.shape))] = array
     return [padded]
 
 

@@ -22,7 +22,8 @@ from headrace.function.tracing import FuncGraph
 _FEW_ROWS = 4  # fewer are not worth vectorizing
 _GROWTH = 8  # blocks grow by this factor, so that the first elements come soon and sizes are learned safely
 _FEW_OPS = 8  # fewer are not worth compiling
-_MUCH_WORK = 20_000  # ops in a pass: interpreting them takes about as long as compiling
+_MUCH_WORK = 5_000  # ops in a pass: interpreting them for a few passes takes about as long as compiling
+_BYTES_PER_OP = 1024  # NumPy's passes over so much of an element take about as long as calling an op
 _COMPILED_SHAPES = 2  # a full batch and a last one. Elements of ever new shapes would only keep compiling
 
 
@@ -103,20 +104,22 @@ class Bound:
 
     def __init__(self, function: Function, captured: list[Tensor]) -> None:
         self.function, self.captured = function, captured
-        self.compiles = False
+        self.calls = 0
 
     def expect(self, calls: int) -> Bound:
         """Say how many calls a pass makes (negative if unknown), which decides whether compiling pays."""
         function = self.function
-        worthwhile = function.size > _FEW_OPS and not 0 <= calls * function.size < _MUCH_WORK
-        self.compiles = worthwhile and function.compiles and not function.makes_datasets
+        if function.size > _FEW_OPS and function.compiles and not function.makes_datasets:
+            self.calls = _MUCH_WORK if calls < 0 else calls
         return self
 
     def __call__(self, element: Element) -> Piece:
         """The result for one element, or a failure."""
         function = self.function
         inputs = [*map(EagerTensor, element, function.input_dtypes), *self.captured]
-        run = function.executable if self.compiles and self._admits(element) else function.interpreter
+        run = (
+            function.executable if self.calls and self._is_worth_compiling(element) else function.interpreter
+        )
         try:
             return [tensor._storage for tensor in run(inputs)]
         except errors.OutOfRangeError as error:  # a consumer would take it for the end of the data
@@ -124,7 +127,10 @@ class Bound:
         except errors.OpError as error:
             return Failure(error)
 
-    def _admits(self, element: Element) -> bool:
+    def _is_worth_compiling(self, element: Element) -> bool:
+        work = self.function.size + sum(array.nbytes for array in element) // _BYTES_PER_OP
+        if self.calls * work < _MUCH_WORK:
+            return False
         shapes, known = tuple(array.shape for array in element), self.function.compiled_shapes
         if len(known) < _COMPILED_SHAPES:
             known.add(shapes)

@@ -118,18 +118,24 @@ def window(
         chosen = list(itertools.islice(held, 0, reach, stride))
         return [boxed(sources.listed([element[span] for element in chosen])) for span in spans]
 
+    def tables(rows: Block) -> Element:
+        return [boxed(sources.table(Block(rows.columns[span], rows.size))) for span in spans]
+
     def stream() -> Stream:
         held: collections.deque[Element] = collections.deque()
         gap = 0  # elements that lie between two windows
-        for piece in singly(source.open()):
+        for piece in source.open():
             if type(piece) is Failure:
                 yield piece
-            elif gap:
-                gap -= 1
-            else:
-                held.append(piece)
+                continue
+            for end, element in enumerate(piece if type(piece) is Block else [piece], 1):
+                if gap:
+                    gap -= 1
+                    continue
+                held.append(element)
                 if len(held) == reach:
-                    yield datasets(held)
+                    is_inside = type(piece) is Block and end >= reach
+                    yield tables(piece.part(end - reach, end, stride)) if is_inside else datasets(held)
                     gap = _discard(held, shift)
         while held and not drop_remainder:
             yield datasets(held)

@@ -125,10 +125,19 @@ def elements(plan: Plan) -> Iterator[Element]:
         yield piece
 
 
+def _stacked(arrays: Sequence[Array]) -> Array:
+    # `np.array` is faster, but would take arrays of objects whose shapes differ for objects themselves.
+    return (
+        np.concatenate([array[None] for array in arrays]) if arrays[0].dtype.hasobject else np.array(arrays)
+    )
+
+
 def join(pieces: Sequence[Piece]) -> Block:
     """Elements and blocks as one block. Raises ValueError if their shapes differ."""
     if len(pieces) == 1 and type(pieces[0]) is Block:
         return pieces[0]
+    if Block not in set(map(type, pieces)):
+        return Block([_stacked(column) for column in zip(*pieces)], len(pieces))
     parts = [piece.columns if type(piece) is Block else [a[None] for a in piece] for piece in pieces]
     return Block([np.concatenate(column) for column in zip(*parts)], sum(map(size_of, pieces)))
 

@@ -53,16 +53,16 @@ class GroupedParser:
         return next((cls(graph, n) for n in graph.live_nodes() if _parses_varying_features(n, graph)), None)
 
     def apply(self, block: Block, captured: Sequence[Tensor]) -> tuple[list[Element], int]:
-        """The result for each row, and the bytes that the largest needed. Raises if any row fails."""
+        """The result for each row, and the bytes that one needed on average. Raises if any row fails."""
         results: list[Element] = [()] * block.size
-        largest = 0
+        total = 0
         for rows, parsed in self._groups(block.columns[self.record]):
             group = Block([*block.gather(rows).columns, *parsed], len(rows))
             elements, row_bytes = self._finish(group, captured)
-            largest = max(largest, row_bytes)
+            total += row_bytes * len(rows)
             for row, element in zip(rows.tolist(), elements):
                 results[row] = element
-        return results, largest
+        return results, total // block.size
 
     def _finish(self, group: Block, captured: Sequence[Tensor]) -> tuple[list[Element], int]:
         is_vectorized = self.vectorizes and group.size >= _FEW_RECORDS

@@ -5,13 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from headrace.core import dtypes
 from headrace.core.graph import Graph, Node
+from headrace.core.op import Op
 from headrace.core.tensor import Array, EagerTensor, Tensor
 from headrace.data.interpreter import Interpreter
 from headrace.data.pieces import Block, join, repeated
+from headrace.ops import random_bits
 from headrace.transforms.rows import Rows
 from headrace.transforms.vectorize import Vectorizer
+
+_FEW_RANDOM_BLOCKS = 64  # for each row: more are made faster by machine code, row by row
 
 
 class _BlockVectorizer(Vectorizer):
@@ -25,6 +31,17 @@ class _BlockVectorizer(Vectorizer):
             if varies:
                 self.largest = max(self.largest, _bytes(tensor))
         return results
+
+    def expand(self, op: Op, operands: list[Rows], attrs: dict[str, Any]) -> list[Rows]:
+        if op is not random_bits.Philox or attrs["blocks"] > _FEW_RANDOM_BLOCKS:
+            return super().expand(op, operands, attrs)
+        # Each word is a column, so that rows go down and blocks go across.
+        key, counter = (
+            list(each.stacked(self.size)._storage.T[..., None].astype(np.uint64)) for each in operands
+        )
+        counters = random_bits.counter_plus(counter, np.arange(attrs["blocks"], dtype=np.uint64))
+        words = np.stack(random_bits.rounds(key, *counters), -1).astype(np.uint32)
+        return [Rows(EagerTensor(words, dtypes.uint32), True)]
 
     def loop(self, graph: Graph, inputs: Sequence[Rows]) -> list[Tensor]:
         run, results = Interpreter(graph), []

@@ -15,7 +15,7 @@ from headrace.core.op import OPS, Op, Rule
 from headrace.core.shape import is_static
 from headrace.core.static import normalize_axis, require_value, static_value
 from headrace.core.tensor import Tensor
-from headrace.ops import casts, creation, joining, matmul, reductions, shapes
+from headrace.ops import casts, creation, gather, joining, matmul, reductions, shapes
 from headrace.transforms.rows import Rows, Unbatchable, broadcast_rows, move_axis, past_rows, prepend
 
 RULES: dict[str, Callable[..., Any]] = {}
@@ -275,6 +275,18 @@ def _convolution(op: Op, size: Any, *operands: Rows, **attrs: Any) -> Any:
 @batches("RandomUniform RandomUniformInt RandomStandardNormal TruncatedNormal")
 def _random(op: Op, size: Any, shape: Rows, *limits: Rows, **attrs: Any) -> Any:
     return op(prepend(size, shape.shared()), *(limit.shared() for limit in limits), **attrs)
+
+
+@batches("SparseToDense")
+def _to_dense(
+    op: Op, size: Any, indices: Rows, shape: Rows, values: Rows, default: Rows, **attrs: Any
+) -> Any:
+    """Rows with one pattern: find once which value each cell takes, where 0 stands for the default."""
+    if values.rank != 1 or default.rank:
+        raise Unbatchable
+    choices = joining.concat([default.stacked(size)[:, None], values.stacked(size)], 1)
+    picks = op(indices.shared(), shape.shared(), creation.range(1, shapes.dims(choices)[1]), 0, **attrs)
+    return gather.gather(choices, picks, axis=1)
 
 
 @batches("Assert")
