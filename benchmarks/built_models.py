@@ -7,17 +7,20 @@ It needs a C compiler, to link each object as a shared library. Figures are medi
 
 import ctypes
 import platform
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import keras
 import numpy as np
+import small_models
 import tensorflow as tf
-from keras import layers
+from harness import (
+    median_seconds,
+    print_header,
+    print_row,
+)
 
 from headrace.deploy import targets
 from headrace.deploy.build import build
@@ -27,20 +30,10 @@ TRIPLE = targets.host_triple()
 CPUS = ["native", "x86-64-v3", "x86-64"] if platform.machine() == "x86_64" else ["native", "armv8-a"]
 
 
-def classifier(shape, *body):
-    return keras.Sequential([keras.Input(shape), *body, layers.Dense(10, "softmax")])
-
-
-def block(width):
-    return [layers.Conv2D(width, 3, padding="same"), layers.BatchNormalization(), layers.ReLU()]
-
-
 MODELS = {
-    "MLP": lambda: classifier((784,), layers.Dense(512, "relu"), layers.Dense(256, "relu")),
-    "CNN": lambda: classifier(
-        (32, 32, 3), *block(32), layers.MaxPooling2D(), *block(64), layers.GlobalAveragePooling2D()
-    ),
-    "LSTM": lambda: classifier((50, 32), layers.LSTM(128)),
+    "MLP": small_models.mlp,
+    "CNN": small_models.cnn,
+    "LSTM": small_models.lstm,
     "MobileNetV2": lambda: keras.applications.MobileNetV2(weights=None),
     "ResNet50": lambda: keras.applications.ResNet50(weights=None),
 }
@@ -48,12 +41,7 @@ MODELS = {
 
 def milliseconds(call):
     call()
-    times, end = [], time.perf_counter() + 0.4
-    while time.perf_counter() < end or len(times) < 5:
-        before = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - before)
-    return f"{statistics.median(times) * 1e3:.3f}"
+    return f"{median_seconds(call, seconds=0.4) * 1e3:.3f}"
 
 
 def time_built(function, cpu, x, wanted):
@@ -82,10 +70,9 @@ def row(name):
 def main():
     tf.config.threading.set_intra_op_parallelism_threads(1)
     keras.utils.set_random_seed(0)
-    print("| Model, batch 1 | From Python | " + " | ".join(f"`--cpu {cpu}`" for cpu in CPUS) + " |")
-    print("|---" + "|--:" * (1 + len(CPUS)) + "|")
+    print_header("Model, batch 1", "From Python", *(f"`--cpu {cpu}`" for cpu in CPUS))
     for name in sys.argv[1:] or MODELS:
-        print("| " + " | ".join(row(name)) + " |", flush=True)
+        print_row(*row(name))
 
 
 if __name__ == "__main__":

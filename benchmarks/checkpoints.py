@@ -1,22 +1,23 @@
 """Writing and reading a 1 GB checkpoint, beside TensorFlow: time, and memory beyond the variables' own.
 
-    python benchmarks/checkpoints.py --headrace .venv/bin/python --reference /path/to/tensorflow/python
+    python benchmarks/checkpoints.py --reference /path/to/tensorflow/python
 
 Each operation runs in a process of its own. Reads come from the page cache. headrace's writes are on the disk
 when they return and TensorFlow's are not, so writes are also timed up to the end of an fsync of their files.
 Linux only, as the peak memory comes from /proc.
 """
 
-import argparse
 import glob
 import json
 import os
 import re
-import subprocess
+import statistics
 import sys
 import tempfile
 import time
 from pathlib import Path
+
+from harness import add_headrace, new_parser, result_of
 
 FLOATS = 1 << 28
 
@@ -51,18 +52,12 @@ def measure(operation, count, prefix):
 
 
 def run(python, *arguments):
-    done = subprocess.run(
-        [python, __file__, "--worker", *map(str, arguments)], capture_output=True, text=True
-    )
-    if done.returncode:
-        sys.exit(done.stderr[-2000:])
-    return json.loads(done.stdout.splitlines()[-1])
+    return result_of([*python, __file__, "--worker", *arguments])
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--headrace", required=True, help="a Python that has headrace")
-    parser.add_argument("--reference", required=True, help="a Python that has TensorFlow")
+    parser = new_parser(__doc__)
+    add_headrace(parser)
     parser.add_argument("--folder", help="where to write; default: the temporary folder")
     parser.add_argument("--repeats", type=int, default=3, help="the median of each figure is shown")
     options = parser.parse_args()
@@ -79,7 +74,7 @@ def main():
                     read, _, extra = run(python, "read", count, f"{folder}/ckpt")
                 rows[name].append([*written, read, extra])
         for name, figures in rows.items():
-            medians = [sorted(column)[len(column) // 2] for column in zip(*figures)]
+            medians = [statistics.median_high(column) for column in zip(*figures)]
             print("| {} | {} | {:.2f} | {:.2f} | {:.0f} | {:.2f} | {:.0f} |".format(count, name, *medians))
 
 

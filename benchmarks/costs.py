@@ -6,7 +6,6 @@ costs.py --reference REF/bin/python [--only train_cnn ...]
 Prints a Markdown table. Each figure is the best of a few processes. Linux only, as it pins cores.
 """
 
-import argparse
 import contextlib
 import json
 import os
@@ -15,6 +14,7 @@ import sys
 import tempfile
 
 from compare import NAMES
+from harness import HEADRACE, new_parser, print_row
 
 COMPARE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "compare.py")
 CORES = sorted(os.sched_getaffinity(0))
@@ -51,14 +51,11 @@ def one_core_busy():
 
 
 def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--reference", required=True, help="interpreter with TensorFlow")
+    parser = new_parser(__doc__)
     parser.add_argument("--only", nargs="+", default=NAMES, metavar="WORKLOAD")
     parser.add_argument("--repeats", type=int, default=2)
     args = parser.parse_args()
-    ours, theirs = [sys.executable, "-m", "headrace", "run"], [args.reference]
+    ours, theirs = [*HEADRACE, "run"], args.reference
     print(
         "| Workload | First call, empty cache: ours / XLA (s) | Warm cache: ours / TF (s) "
         f"| Peak memory: ours / TF (MB) | {len(CORES)} cores over one | One core busy, over one core |"
@@ -80,7 +77,7 @@ def main():
             f"{alone['seconds'] / warm['seconds']:.2f}x",
             f"{alone['seconds'] / crowded['seconds']:.2f}x",
         ]
-        print("|", " | ".join(cells), "|", flush=True)
+        print_row(*cells)
 
 
 if __name__ == "__main__":

@@ -11,11 +11,17 @@ import argparse
 import json
 import math
 import os
-import socket
-import statistics
 import subprocess
-import sys
-import time
+
+from harness import (
+    HEADRACE,
+    free_port,
+    median_seconds,
+    new_parser,
+    print_header,
+    print_row,
+    result_of,
+)
 
 ROWS = 64  # of a batch, for each worker
 MODELS = {"small": [64, 128, 128, 10], "large": [1024, 1024, 1024, 1024, 10]}  # widths of dense layers
@@ -28,12 +34,9 @@ BUCKET_BYTES = 4 << 20
 
 def seconds_each(call, calls):
     """The median, after two calls to warm up. The count is fixed, as all workers must make the same calls."""
-    times = []
-    for _ in range(2 + calls):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[2:])
+    call()
+    call()
+    return median_seconds(call, calls)
 
 
 def training_step(tf, strategy, widths, rows):
@@ -87,24 +90,16 @@ def work(engine):
         print(json.dumps(found))
 
 
-def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return f"localhost:{server.getsockname()[1]}"
-
-
 def run_tensorflow(python):
     from headrace.distribute.launching import own_cores
 
-    cluster, cores, workers = (
-        {"worker": [free_address(), free_address()]},
-        sorted(os.sched_getaffinity(0)),
-        [],
-    )
+    cluster = {"worker": [f"localhost:{free_port()}" for _ in range(2)]}
+    cores, workers = sorted(os.sched_getaffinity(0)), []
     try:
         for index in range(2):
             config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
             worker = subprocess.Popen(
-                [python, __file__, "--work", "tensorflow"],
+                [*python, __file__, "--work", "tensorflow"],
                 env=os.environ | {"TF_CONFIG": config, "TF_CPP_MIN_LOG_LEVEL": "3"},
                 stdout=subprocess.PIPE,
                 preexec_fn=lambda index=index: os.sched_setaffinity(0, own_cores(cores, index, 2)),
@@ -117,13 +112,13 @@ def run_tensorflow(python):
 
 
 def run_headrace():
-    command = [sys.executable, "-m", "headrace", "launch", "-n", "2", __file__, "--work", "headrace"]
-    return json.loads(subprocess.check_output(command).splitlines()[-1])
+    return result_of([*HEADRACE, "launch", "-n", 2, __file__, "--work", "headrace"])
 
 
 def table(header, rows):
-    for row in [header, ["---"] * len(header), *rows]:
-        print(f"| {' | '.join(map(str, row))} |")
+    print_header(*header)
+    for row in rows:
+        print_row(*row)
     print()
 
 
@@ -179,10 +174,7 @@ def report(ours, theirs):
 
 
 def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--reference", help="a Python that has TensorFlow")
+    parser = new_parser(__doc__, needs_reference=False)
     parser.add_argument("--work", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.work:

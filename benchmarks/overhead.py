@@ -3,17 +3,21 @@
 
     overhead.py --reference REF/bin/python
 
-REF holds tensorflow-cpu, and `headrace` is on PATH. Each library runs in processes of its own, and a
-time is the best of several, as the machine may be busy.
+Without `--reference`, it times headrace alone. Each library runs in processes of its own, and a time is the
+best of several, as the machine may be busy.
 """
 
 import argparse
 import json
-import os
-import shlex
-import subprocess
 import time
 import timeit
+
+from harness import (
+    add_headrace,
+    new_parser,
+    output_of,
+    result_of,
+)
 
 START_UP = "import tensorflow as tf; (tf.constant(1.0) + 1).numpy()"
 SETUP = """
@@ -68,22 +72,14 @@ def time_statements() -> dict[str, float]:
     return {s: min(timeit.repeat(s, number=calls, repeat=20, globals=namespace)) / calls for s in STATEMENTS}
 
 
-def output_of(command: list[str]) -> str:
-    run = subprocess.run(command, capture_output=True, text=True)
-    if run.returncode:
-        raise SystemExit(f"{shlex.join(command)} failed:\n{run.stderr}")
-    return run.stdout
-
-
-def measure(runner: str) -> dict[str, float]:
-    """Seconds for start-up and for each statement, under the command `runner`."""
-    python = shlex.split(runner)
+def measure(python: list[str]) -> dict[str, float]:
+    """Seconds for start-up and for each statement, under the command `python`."""
     start_ups = []
     for _ in range(5):
         start = time.perf_counter()
         output_of([*python, "-c", START_UP])
         start_ups.append(time.perf_counter() - start)
-    statements = json.loads(output_of([*python, os.path.abspath(__file__), "--measure"]).splitlines()[-1])
+    statements = result_of([*python, __file__, "--measure"])
     return {"import and one op": min(start_ups), **statements}
 
 
@@ -92,9 +88,8 @@ def show(seconds: float) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--headrace", default="headrace run", help="command that runs a program on headrace")
-    parser.add_argument("--reference", help="interpreter with TensorFlow; without it, headrace alone")
+    parser = new_parser(__doc__, needs_reference=False)
+    add_headrace(parser)
     parser.add_argument("--measure", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.measure:

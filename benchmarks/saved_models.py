@@ -1,6 +1,6 @@
 """From process start to a SavedModel's first answer, and the time of each later answer, beside TensorFlow.
 
-    python benchmarks/saved_models.py --headrace .venv/bin/python --reference /path/to/tensorflow/python
+    python benchmarks/saved_models.py --reference /path/to/tensorflow/python
 
 TensorFlow exports each model, and both sides load that folder. "Cold" starts headrace with an empty kernel
 cache, and "warm" with the one that the run before left. Figures are medians over fresh processes.
@@ -9,37 +9,27 @@ With `--programs FOLDER`, it times models of your own instead. Each `*.py` there
 each call that it makes of a loaded SavedModel or of `Session.run` is repeated with the same inputs.
 """
 
-import argparse
 import json
 import os
 import runpy
-import shlex
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+
+from harness import add_headrace, median_seconds, new_parser, output_of, print_row, result_of
 
 SHAPES = {"mlp": (32, 784), "cnn": (8, 32, 32, 3), "lstm": (8, 50, 32)}
 
 
 def export(parent):
     import keras
-    from keras import layers
+    import small_models
 
-    def block(width):
-        return [layers.Conv2D(width, 3, padding="same"), layers.BatchNormalization(), layers.ReLU()]
-
-    bodies = {
-        "mlp": [layers.Dense(512, "relu"), layers.Dense(256, "relu")],
-        "cnn": [*block(32), layers.MaxPooling2D(), *block(64), layers.GlobalAveragePooling2D()],
-        "lstm": [layers.LSTM(128)],
-    }
     keras.utils.set_random_seed(0)
-    for name, body in bodies.items():
-        model = keras.Sequential([keras.Input(SHAPES[name][1:]), *body, layers.Dense(10, "softmax")])
-        model.export(f"{parent}/{name}", verbose=False)
+    for name in SHAPES:
+        getattr(small_models, name)().export(f"{parent}/{name}", verbose=False)
 
 
 def serve(folder, started):
@@ -49,12 +39,9 @@ def serve(folder, started):
     model = tf.saved_model.load(folder)
     x = tf.constant(np.random.default_rng(0).random(SHAPES[os.path.basename(folder)], np.float32))
     answer = model.serve(x).numpy()
-    first, times = time.time() - float(started), []
-    for _ in range(200):
-        before = time.perf_counter()
-        model.serve(x).numpy()
-        times.append(time.perf_counter() - before)
-    print(json.dumps({"first": first, "later": statistics.median(times), "answer": answer[0].tolist()}))
+    first = time.time() - float(started)
+    later = median_seconds(lambda: model.serve(x).numpy(), calls=200)
+    print(json.dumps({"first": first, "later": later, "answer": answer[0].tolist()}))
 
 
 def repeat_calls(program):
@@ -68,11 +55,8 @@ def repeat_calls(program):
         def repeating(*args, **kwargs):
             caller, result = sys._getframe(1), original(*args, **kwargs)
             if caller.f_code.co_filename == program:
-                times, end = [], time.perf_counter() + 0.3
-                while (before := time.perf_counter()) < end or len(times) < 5:
-                    original(*args, **kwargs)
-                    times.append(time.perf_counter() - before)
-                found.append((caller.f_lineno, statistics.median(times)))
+                seconds = median_seconds(lambda: original(*args, **kwargs), seconds=0.3)
+                found.append((caller.f_lineno, seconds))
             return result
 
         if not any(issubclass(cls, each) and method not in vars(cls) for each in timed_types):
@@ -94,16 +78,12 @@ def repeat_calls(program):
     print(json.dumps(found))
 
 
-def run(command, *arguments, **environment):
-    line = [*shlex.split(command), __file__, "--worker", *arguments]
-    done = subprocess.run(line, capture_output=True, text=True, env=os.environ | environment)
-    if done.returncode:
-        sys.exit(done.stderr[-2000:])
-    return done.stdout
+def worker(python, *arguments):
+    return [*python, __file__, "--worker", *arguments]
 
 
-def measure(command, folder, **environment):
-    return json.loads(run(command, "serve", folder, str(time.time()), **environment).splitlines()[-1])
+def measure(python, folder, **environment):
+    return result_of(worker(python, "serve", folder, time.time()), **environment)
 
 
 def compare_programs(options):
@@ -113,7 +93,7 @@ def compare_programs(options):
         if not any(word in program.read_text() for word in ("saved_model", "Session")):
             continue
         theirs, ours = (
-            json.loads(run(command, "repeat", str(program), PYTHONDONTWRITEBYTECODE="1").splitlines()[-1])
+            result_of(worker(command, "repeat", program), PYTHONDONTWRITEBYTECODE="1")
             for command in (options.reference, options.headrace)
         )
         for (line, reference), (_, time_taken) in zip(theirs, ours, strict=True):
@@ -122,9 +102,8 @@ def compare_programs(options):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--headrace", required=True, help="a Python that has headrace")
-    parser.add_argument("--reference", required=True, help="a Python that has TensorFlow")
+    parser = new_parser(__doc__)
+    add_headrace(parser)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--programs", help="a folder of programs that load and call models")
     options = parser.parse_args()
@@ -133,7 +112,7 @@ def main():
     print("| Model | First answer: TensorFlow | cold | warm | Later answers: TensorFlow | headrace |")
     print("|---|---:|---:|---:|---:|---:|")
     with tempfile.TemporaryDirectory() as parent:
-        run(options.reference, "export", parent)
+        output_of(worker(options.reference, "export", parent))
         for name in SHAPES:
             folder, runs = f"{parent}/{name}", {"reference": [], "cold": [], "warm": []}
             for repeat in range(options.repeats):
@@ -151,7 +130,7 @@ def main():
             cells = [f"{first['reference']:.2f} s"]
             cells += [f"{first[k]:.2f} s ({first['reference'] / first[k]:.1f}x)" for k in ("cold", "warm")]
             cells += [f"{later[kind] * 1e3:.2f} ms" for kind in ("reference", "warm")]
-            print(f"| {name} | {' | '.join(cells)} |", flush=True)
+            print_row(name, *cells)
 
 
 if __name__ == "__main__":

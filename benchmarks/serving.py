@@ -7,13 +7,11 @@ clients share the machine with the server. The FastAPI side parses with orjson, 
 and calls the model on FastAPI's threads. uv installs those packages for it, into a temporary folder.
 """
 
-import argparse
 import asyncio
 import contextlib
 import json
 import os
 import shlex
-import socket
 import subprocess
 import sys
 import tempfile
@@ -21,6 +19,7 @@ import time
 import urllib.request
 
 import numpy as np
+from harness import HEADRACE, free_port, new_parser
 
 # The shape of an instance, and what the table calls the model.
 MODELS = {
@@ -126,8 +125,7 @@ def first_answer(process, port, body):
 def measure(command, environment, body, options):
     import uvloop
 
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     line = [part.replace("PORT", str(port)) for part in command]
     with subprocess.Popen(line, env=os.environ | environment, stderr=subprocess.DEVNULL) as process:
         try:
@@ -143,10 +141,10 @@ def compare(name, scratch, options):
     random = np.random.default_rng(0)
     instance = random.integers(256, size=shape) if len(shape) == 3 else random.random(shape, np.float32)
     body, folder = json.dumps({"instances": [instance.tolist()]}).encode(), f"{scratch}/{name}"
-    ours = [sys.executable, "-m", "headrace", "serve", f"--model_base_path={folder}", "--rest_api_port=PORT"]
+    ours = [*HEADRACE, "serve", f"--model_base_path={folder}", "--rest_api_port=PORT"]
     servers = {
         "TensorFlow, FastAPI": (
-            [*shlex.split(options.reference), __file__, "--fastapi", folder, "PORT"],
+            [*options.reference, __file__, "--fastapi", folder, "PORT"],
             {"PYTHONPATH": f"{scratch}/packages"},
         ),
         "headrace": ([*ours, "--port=0"], {}),
@@ -162,13 +160,12 @@ def compare(name, scratch, options):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--reference", required=True, help="the command for a Python that has TensorFlow")
+    parser = new_parser(__doc__)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--clients", type=int, default=16)
     parser.add_argument("--seconds", type=float, default=6)
     options = parser.parse_args()
-    reference = shlex.split(options.reference)
+    reference = options.reference
     with tempfile.TemporaryDirectory() as scratch:
         python = subprocess.check_output(
             [*reference, "-c", "import platform; print(platform.python_version())"]
