@@ -12,6 +12,7 @@ import tensorflow as tf
 import headrace
 from headrace.compiler import eager
 from headrace.compiler.cpu import jit
+from headrace.compiler.executable import Executable
 
 
 @pytest.fixture
@@ -167,6 +168,15 @@ def test_a_short_last_batch_stays_native(explain, rows, end):
     for found, wanted in zip(tf.function(epoch)(x), epoch(x), strict=True):
         np.testing.assert_allclose(found, wanted, 1e-5, 1e-5)
     assert " 0 steps that leave native code" in explain(epoch, x)
+
+
+def test_a_small_function_keeps_a_plan_for_each_of_many_lengths(monkeypatch):
+    plans, compile = [], Executable.compile
+    monkeypatch.setattr(Executable, "compile", lambda *given: plans.append(None) or compile(*given))
+    total = tf.function(lambda x: tf.reduce_sum(x + 1), input_signature=[tf.TensorSpec([None])])
+    for length in [*range(1, 81)] * 2:
+        assert total(np.zeros(length, np.float32)) == length
+    assert len(plans) == 80
 
 
 def test_several_short_slices_leave_the_model_compiled(explain):

@@ -17,7 +17,9 @@ from headrace.core.tensor import EagerTensor, Tensor
 if TYPE_CHECKING:
     from headrace.compiler.cpu.runner import Runner
 
-_MOST_PLANS = 64  # for one graph; the least recently made goes first
+# A graph keeps 64 plans, and up to 1,024 while they are small. The least recently made goes first.
+_PLANS_KEPT, _MOST_PLANS = 64, 1024
+_STEPS_KEPT = 20_000  # each takes about 4 KB
 # Up to these, a call costs about as much interpreted, and compiling would never be repaid.
 _FEW_OPS, _FEW_ELEMENTS = 3, 4096
 
@@ -41,6 +43,7 @@ class Executable:
         ]
         self._passes_handles = any(tensor.dtype is dtypes.resource for tensor in graph.parameters)
         self._runs: dict[Hashable, Run] = {}
+        self._room = _PLANS_KEPT
 
     def __call__(self, arguments: Sequence[Tensor]) -> list[Tensor]:
         key: Any = tuple([_type_of(arguments[position]) for position in self._varying])
@@ -49,7 +52,7 @@ class Executable:
         run = self._runs.get(key)
         if run is None:
             run = self._runs[key] = self._prepare(arguments)
-            if len(self._runs) > _MOST_PLANS:
+            if len(self._runs) > self._room:
                 self._runs.pop(next(iter(self._runs.copy())), None)
         return run(arguments)
 
@@ -66,6 +69,7 @@ class Executable:
         if self.interprets(arguments):
             return _Interpreter(self.graph, self._nodes)
         runner = self.compile(arguments)
+        self._room = min(max(_STEPS_KEPT // len(runner.plan.steps), _PLANS_KEPT), _MOST_PLANS)
         if self._passes_handles:
             return lambda arguments: runner(arguments, runner.cells(arguments))
         cells = runner.cells(arguments)

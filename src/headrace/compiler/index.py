@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -43,7 +44,9 @@ class Index:
         total = dict(self.terms)
         for atom, coefficient in other.terms:
             total[atom] = total.get(atom, 0) + coefficient
-        terms = sorted((term for term in total.items() if term[1]), key=_term_order)
+        terms = [term for term in total.items() if term[1]]
+        if len(terms) > 1:
+            terms.sort(key=_term_order)
         return Index(self.constant + other.constant, tuple(terms))
 
     def __mul__(self, factor: int) -> Index:
@@ -237,6 +240,7 @@ class Domain:
         return low, high
 
 
+@functools.lru_cache(4096)
 def compose(outer: Window, inner: Window) -> Window | None:
     """The one window that picks what `outer` picks from the result of `inner`, if there is one."""
     domain = Domain([Axis(outer.size)])

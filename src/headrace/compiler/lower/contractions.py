@@ -101,7 +101,7 @@ def _as_dot(
         dot = Dot(a_window, b_window, count)
         width, term_loops = _loops_of(dot)
         if width >= min(results[-1], 16):
-            return a, b, dot, term_loops
+            return a, b, dot, list(term_loops)
         if rows == 1 and b_window.dims[-1][1] == 1:
             break  # transposing a matrix would cost more than multiplying one vector by it
     return None
@@ -135,14 +135,16 @@ def _readings(operand: Operand, extents: Ints) -> list[tuple[Value, Window]]:
     return [(value.inputs[0], composed), (value, window)] if composed else [(value, window)]
 
 
-def _loops_of(dot: Dot) -> tuple[int, list[int]]:
+@functools.lru_cache(1024)
+def _loops_of(dot: Dot) -> tuple[int, tuple[int, ...]]:
     """How many neighbouring results share their left factors and have neighbouring right ones,
     and the extents of the loops over terms."""
     domain = Domain([Axis(dot.left.size // dot.terms), Axis(dot.terms, reduced=True)])
     a, b = domain.solve(lambda: [domain.through(window, domain.flat()) for window in dot[:2]])
     last = max(number for number, axis in enumerate(domain.axes) if not axis.reduced)
     usable = a.is_affine and b.is_affine and (a.stride(last), b.stride(last)) == (0, 1)
-    return domain.axes[last].extent if usable else 0, [axis.extent for axis in domain.axes if axis.reduced]
+    term_loops = tuple(axis.extent for axis in domain.axes if axis.reduced)
+    return domain.axes[last].extent if usable else 0, term_loops
 
 
 @lowering("MatMul", "BatchMatMulV2")

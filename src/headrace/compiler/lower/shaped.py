@@ -151,7 +151,8 @@ class Shaped:
             first, *rest = (operand.cast(dtypes.float32) for operand in operands)
             result = first.apply(op, *rest)
             return result if result.dtype.is_bool else result.cast(self.dtype)
-        shape = np.broadcast_shapes(*(operand.shape for operand in operands))
+        shapes = {operand.shape for operand in operands if operand.shape}
+        shape = np.broadcast_shapes(*shapes) if len(shapes) > 1 else next(iter(shapes), ())
         values = [operand.broadcast(shape).value for operand in operands]
         return self.like(self.program.apply(op, *values), shape)
 
