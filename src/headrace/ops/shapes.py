@@ -421,6 +421,11 @@ def identity_n(input: Sequence[Any], name: str | None = None) -> list[Tensor]:
     return IdentityN(*input, name=name)
 
 
+def guarantee_const(input: Any, name: str | None = None) -> Tensor:
+    """`input` itself. The promise that it is constant is a hint that the compiler does not need."""
+    return identity(input, name=name)
+
+
 def stop_gradient(input: Any, name: str | None = None) -> Any:
     """The value of `input`, which gradients treat as a constant."""
     return _on_components(StopGradient, input, name)

@@ -21,7 +21,9 @@ __dir__ = _lazy.lazy_dir(__name__)
 _LAZY_NAMES = {
     "headrace.tf.linalg": ("eig", "eigvals"),
     "headrace.tf._top.text": ("as_string", "fingerprint", "make_ndarray", "make_tensor_proto"),
-    "headrace.tf._top.rare": ("approx_top_k", "edit_distance", "guarantee_const", "unravel_index"),
+    "headrace.ops.coordinates": ("unravel_index",),
+    "headrace.ops.nn.labels": ("edit_distance",),
+    "headrace.ops.nn.ranking": ("approx_top_k",),
     "headrace.tf._top.composites": ("RaggedTensor", "RaggedTensorSpec", "SparseTensor", "SparseTensorSpec"),
     "headrace.tf._top.graphs": ("Graph", "import_graph_def"),
     "headrace.extend.libraries": ("load_library", "load_op_library"),

@@ -43,6 +43,7 @@ from headrace.ops.shapes import (
     broadcast_to,
     ensure_shape,
     expand_dims,
+    guarantee_const,
     identity,
     identity_n,
     rank,

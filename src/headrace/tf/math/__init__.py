@@ -40,7 +40,6 @@ from headrace.ops.comparison import (
 from headrace.ops.counting import bincount, confusion_matrix
 from headrace.ops.nn.ranking import approx_max_k, approx_min_k
 from headrace.ops.norms import l2_normalize
-from headrace.ops.rare.arrays import sobol_sample
 from headrace.ops.reductions import (
     argmax,
     argmin,
@@ -73,6 +72,7 @@ from headrace.ops.segments import (
     unsorted_segment_sum,
 )
 from headrace.ops.shapes import invert_permutation
+from headrace.ops.sobol import sobol_sample
 from headrace.ops.sorting import in_top_k, top_k
 from headrace.ops.special import (
     bessel_i0,

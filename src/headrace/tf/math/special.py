@@ -1,6 +1,10 @@
 """tf.math.special: special functions."""
 
-from headrace.ops.rare.special import (
+from headrace.ops.special import (
+    bessel_i0,
+    bessel_i0e,
+    bessel_i1,
+    bessel_i1e,
     bessel_j0,
     bessel_j1,
     bessel_k0,
@@ -15,7 +19,6 @@ from headrace.ops.rare.special import (
     fresnel_sin,
     spence,
 )
-from headrace.ops.special import bessel_i0, bessel_i0e, bessel_i1, bessel_i1e
 from headrace.tf._lazy import lazy_getattr as _lazy_getattr
 
 __getattr__ = _lazy_getattr(__name__)
