@@ -59,26 +59,14 @@ def namespaces() -> dict[str, list[str]]:
         path = module.removeprefix("headrace.")
         if "._" not in path and not path.startswith(("tf.python", "tf.compiler", "tf.raw_ops")):
             found[path] = public_names(module)
-    # Some top-level names load on first use, so the module does not hold them yet.
-    top_files = pkgutil.iter_modules(
-        importlib.import_module("headrace.tf._top").__path__, "headrace.tf._top."
-    )
-    found["tf"] += [
-        "OptionalSpec",
-        "eig",
-        "eigvals",
-        "initializers",
-        "keras",
-        "losses",
-        "metrics",
-        "optimizers",
-    ]
-    found["tf"] = sorted({*found["tf"], *(name for each in top_files for name in public_names(each.name))})
+    found["tf"] = sorted(
+        {*found["tf"], "initializers", "keras", "losses", "metrics", "optimizers"}
+    )  # Keras's
     return {path: names for path, names in found.items() if names}
 
 
 def public_names(module: str) -> list[str]:
-    members = vars(importlib.import_module(module))
+    members = dict(inspect.getmembers(importlib.import_module(module)))
     return sorted(name for name, value in members.items() if name[0] != "_" and not inspect.ismodule(value))
 
 

@@ -15,19 +15,24 @@ from headrace.tf._top.random import *
 from headrace.tf.version import VERSION as __version__
 
 _load_namespace = _lazy.lazy_getattr(__name__)
-__dir__ = _lazy.lazy_dir(__name__)
+_list_namespaces = _lazy.lazy_dir(__name__)
 
 # The top-level names that load on first use, by the module that has them.
 _LAZY_NAMES = {
-    "headrace.tf.linalg": ("eig", "eigvals"),
-    "headrace.tf._top.text": ("as_string", "fingerprint", "make_ndarray", "make_tensor_proto"),
+    "headrace.data.optional": ("OptionalSpec",),
+    "headrace.extend.libraries": ("load_library", "load_op_library"),
     "headrace.ops.coordinates": ("unravel_index",),
     "headrace.ops.nn.labels": ("edit_distance",),
     "headrace.ops.nn.ranking": ("approx_top_k",),
-    "headrace.tf._top.composites": ("RaggedTensor", "RaggedTensorSpec", "SparseTensor", "SparseTensorSpec"),
-    "headrace.tf._top.graphs": ("Graph", "import_graph_def"),
-    "headrace.extend.libraries": ("load_library", "load_op_library"),
-    "headrace.data.optional": ("OptionalSpec",),
+    "headrace.ops.ragged.spec": ("RaggedTensorSpec",),
+    "headrace.ops.ragged.tensor": ("RaggedTensor",),
+    "headrace.ops.sparse.tensor": ("SparseTensor", "SparseTensorSpec"),
+    "headrace.session.graph": ("Graph",),
+    "headrace.session.importing": ("import_graph_def",),
+    "headrace.text.hashing": ("fingerprint",),
+    "headrace.text.numbers": ("as_string",),
+    "headrace.tf.linalg": ("eig", "eigvals"),
+    "headrace.wire.tensors": ("make_ndarray", "make_tensor_proto"),
 }
 
 
@@ -40,3 +45,7 @@ def __getattr__(name: str) -> _typing.Any:
         if name in names:
             return globals().setdefault(name, getattr(_importlib.import_module(module), name))
     return _load_namespace(name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*_list_namespaces(), *(name for names in _LAZY_NAMES.values() for name in names)})
