@@ -104,6 +104,11 @@ def test_bad_requests_name_their_cause(server, signature, body, cause, padding):
     assert cause in refusal(server.call(PREDICT, text.encode()))
 
 
+def test_a_failed_op_names_no_file_of_the_server(server):
+    message = refusal(server.predict("lookup", instances=[2]))
+    assert "inputs of" in message and "  at " not in message
+
+
 def test_classify_and_regress(server):
     body = {"context": {"n": 2}, "examples": [{"x": 1.5}, {"x": [0.25]}]}
     answer = server.call("/v1/models/zoo:classify", {"signature_name": "classify", **body})

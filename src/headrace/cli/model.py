@@ -56,12 +56,13 @@ def main(arguments: Sequence[str]) -> int:
         if getattr(options, flag, None):
             raise UsageError(f"--{flag} is not supported: {reason}")
     from headrace.core.errors import OpError
+    from headrace.core.source import without_place
     from headrace.saving.graphs.importing import MALFORMED
 
     try:
         data, lines = _show(options) if options.command == "show" else _run(options)
     except (*MALFORMED, OSError, OpError, RuntimeError) as error:
-        raise UsageError(printable(" ".join(str(error).split()))) from None
+        raise UsageError(printable(" ".join(without_place(str(error)).split()))) from None
     if options.json:
         print_json(data, indent=2 if options.command == "show" else None)
     else:

@@ -81,3 +81,8 @@ def explain_failure(op_name: str, problem: str, inputs: Iterable[Any], source: S
     code = linecache.getline(source.file, source.line).strip()
     lines.append(f"  at {source}" + (f": {code}" if code else ""))
     return "\n".join(lines)
+
+
+def without_place(message: str) -> str:
+    """A message of `explain_failure`, for a reader who wrote no line of the program."""
+    return message.partition("\n  at ")[0]

@@ -7,6 +7,7 @@ import reprlib
 from typing import Any
 
 from headrace.core import errors
+from headrace.core.source import without_place
 
 log = logging.getLogger("headrace.serve")
 
@@ -61,7 +62,7 @@ def brief(value: Any) -> str:
 def describe(error: Exception) -> tuple[int, str]:
     """The status code and message for a failed request. A fault of the server's own is logged instead."""
     if isinstance(error, errors.OpError):
-        return error.error_code, error.message[:_LONGEST_MESSAGE]
+        return error.error_code, without_place(error.message)[:_LONGEST_MESSAGE]
     if isinstance(error, MemoryError):
         return errors.RESOURCE_EXHAUSTED, "The server has too little memory for this request."
     log.error("A request failed", exc_info=error)

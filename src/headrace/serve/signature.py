@@ -24,7 +24,7 @@ Arrays = dict[str, Array]
 Shapes = tuple[tuple[int, ...], ...]
 
 MOST_DIMENSIONS = 32
-_PLANS_KEPT = 64  # by the compiler, for each function
+_PLANS_KEPT = 64  # the fewest that the compiler keeps for a function
 
 
 class Signature:
