@@ -354,3 +354,9 @@ def test_a_merge_call_shares_the_traces_of_the_scope():
         function()
     strategy.run(lambda: tf.distribute.get_replica_context().merge_call(lambda _: function()))
     assert function.experimental_get_tracing_count() == 1
+
+
+@same_as_tensorflow
+def test_a_mean_of_integers_keeps_its_fraction(tf):
+    strategies = tf.distribute.get_strategy(), tf.distribute.OneDeviceStrategy("CPU:0")
+    return [each.reduce("MEAN", tf.constant([[1, 2], [2, 2]]), 0) for each in strategies]

@@ -8,12 +8,12 @@ from typing import Any
 
 from headrace.core import nest
 from headrace.core.context import CPU, Place, context, override
-from headrace.core.convert import constant
+from headrace.core.convert import constant, convert_to_tensor
 from headrace.core.tensor import Tensor
 from headrace.distribute.options import InputContext, ReduceOp, ValueContext, as_reduce_op
 from headrace.distribute.values import container_of
 from headrace.function.autograph.public import CALLS_BACK
-from headrace.ops import reductions
+from headrace.ops import casts, reductions, shapes
 
 Callback = Callable[..., Any]
 Keywords = dict[str, Any] | None
@@ -23,6 +23,14 @@ def require_arguments(args: Any) -> None:
     """Raise ValueError unless `args` can be a function's positional arguments."""
     if not isinstance(args, list | tuple):
         raise ValueError(f"`args` must be a list or tuple, not a {type(args).__name__}. Write args=(x,).")
+
+
+def _mean(value: Any, axis: int) -> Tensor:
+    """Unlike `tf.reduce_mean`, it keeps the fraction in a mean of integers."""
+    value = convert_to_tensor(value)
+    if not value.dtype.is_integer:
+        return reductions.reduce_mean(value, axis)
+    return reductions.reduce_sum(value, axis) / casts.cast(shapes.shape(value)[axis], value.dtype)
 
 
 class StrategyExtended:
@@ -110,7 +118,7 @@ class Strategy:
 
     def reduce(self, reduce_op: ReduceOp | str, value: Any, axis: int | None) -> Any:
         """The sum or mean of `value` over the replicas, and along `axis` unless that is None."""
-        reduce = reductions.reduce_sum if as_reduce_op(reduce_op) is ReduceOp.SUM else reductions.reduce_mean
+        reduce = reductions.reduce_sum if as_reduce_op(reduce_op) is ReduceOp.SUM else _mean
         return value if axis is None else nest.map_structure(lambda each: reduce(each, axis), value)
 
     def gather(self, value: Any, axis: int) -> Any:
