@@ -53,8 +53,7 @@ class Node:
 
     @property
     def subgraphs(self) -> list[Graph]:
-        values = [v for value in self.attrs.values() for v in (value if type(value) is tuple else [value])]
-        return [value for value in values if isinstance(value, Graph)]
+        return graphs_in(self.attrs)
 
     def get_attr(self, name: str) -> Any:
         if name not in self.attrs:
@@ -235,6 +234,12 @@ class Graph:
         finally:
             context.source = outer_source
         return [values[id(tensor)] for tensor in self.outputs]
+
+
+def graphs_in(attrs: dict[str, Any]) -> list[Graph]:
+    """The graphs among an op's attributes."""
+    values = [each for value in attrs.values() for each in (value if type(value) is tuple else [value])]
+    return [value for value in values if isinstance(value, Graph)]
 
 
 def shape_or_handle(tensor: Tensor) -> Shape | Handle:

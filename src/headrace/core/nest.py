@@ -267,14 +267,6 @@ def flatten_with_tuple_paths(structure: Any, expand_composites: bool = False) ->
     return list(_walk_up_to(structure, structure, False, expand_composites))
 
 
-def flatten_with_joined_string_paths(
-    structure: Any, separator: str = "/", expand_composites: bool = False
-) -> list[tuple[str, Any]]:
-    """Each leaf with its path as one string."""
-    leaves = flatten_with_tuple_paths(structure, expand_composites)
-    return [(separator.join(map(str, path)), leaf) for path, leaf in leaves]
-
-
 def yield_flat_paths(nest: Any, expand_composites: bool = False) -> Iterator[Path]:
     """The path of each leaf."""
     return (path for path, _ in flatten_with_tuple_paths(nest, expand_composites))

@@ -18,7 +18,7 @@ from headrace.core.context import CPU, context, override
 from headrace.core.device import devices, resolve
 from headrace.core.dtypes import DType
 from headrace.core.errors import Invalid, NotKnown
-from headrace.core.graph import SMALL, Const, Graph
+from headrace.core.graph import SMALL, Const, graphs_in
 from headrace.core.op import OPS, Call, Op, out_of_scope
 from headrace.core.signature import WrongType
 from headrace.core.tensor import Array, EagerTensor, Handle, SymbolicTensor, Tensor
@@ -195,12 +195,6 @@ def beside(call: Call, cotangents: Sequence[Any]) -> Iterator[Sequence[Any]]:
             recorder.record(OPS["Identity"], [old], [new], {})
     with override(device=name):
         yield brought
-
-
-def graphs_in(attrs: dict[str, Any]) -> list[Graph]:
-    """The graphs among an op's attributes."""
-    values = [each for value in attrs.values() for each in (value if type(value) is tuple else [value])]
-    return [value for value in values if isinstance(value, Graph)]
 
 
 def _tagged(tensor: Tensor, name: str) -> Tensor:

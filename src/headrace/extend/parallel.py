@@ -17,9 +17,9 @@ from headrace.core.convert import convert_to_tensor
 from headrace.core.device import device as device_scope
 from headrace.core.device import existing
 from headrace.core.errors import Invalid
-from headrace.core.graph import Graph
+from headrace.core.graph import Graph, graphs_in
 from headrace.core.op import REQUIRED, Call, Effect, Op
-from headrace.core.placement import graphs_in, moved, place_variable
+from headrace.core.placement import moved, place_variable
 from headrace.core.shape import Shape, generalize
 from headrace.core.tensor import Array, EagerTensor, Handle, Tensor
 from headrace.core.variable import Variable
