@@ -18,7 +18,7 @@ from headrace.core.op import Op
 from headrace.core.tensor import EagerTensor, Tensor
 
 # Inputs that say what to do, rather than what to do it on. Their values are compiled in.
-_SETTINGS = frozenset(
+SETTINGS = frozenset(
     """reduction_indices dimension axis num_segments input_sizes filter_sizes orig_input_shape
     size shape depth multiples paddings perm nbins""".split()
 )
@@ -39,7 +39,7 @@ def _family(op: Op) -> dict[str, Any]:
 
 @functools.cache
 def _setting_positions(op: Op, count: int) -> list[int]:
-    return [at for at, argument in enumerate(op.signature.spread(count)) if argument.name in _SETTINGS]
+    return [at for at, argument in enumerate(op.signature.spread(count)) if argument.name in SETTINGS]
 
 
 @functools.lru_cache(maxsize=1024)

@@ -24,11 +24,12 @@ _STEPS_KEPT = 20_000  # each takes about 4 KB
 _FEW_OPS, _FEW_ELEMENTS = 3, 4096
 
 Run = Callable[[Sequence[Tensor]], list[Tensor]]
-_type_of = operator.attrgetter("_storage.shape", "dtype")
 
 
 class Executable:
     """Call it with an eager tensor for each of `graph.inputs`, while no tape is listening."""
+
+    _type_of = operator.attrgetter("_storage.shape", "dtype")
 
     def __init__(self, graph: Graph) -> None:
         self.graph, self._nodes = graph, graph.live_nodes()
@@ -46,7 +47,8 @@ class Executable:
         self._room = _PLANS_KEPT
 
     def __call__(self, arguments: Sequence[Tensor]) -> list[Tensor]:
-        key: Any = tuple([_type_of(arguments[position]) for position in self._varying])
+        type_of = self._type_of
+        key: Any = tuple([type_of(arguments[position]) for position in self._varying])
         if self._passes_handles:
             key = key, self._aliases(arguments)
         run = self._runs.get(key)

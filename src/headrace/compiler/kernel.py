@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
-from headrace.compiler.index import Axis, Index
+from headrace.compiler.index import Axis, Computed, Index
 from headrace.core.dtypes import DType
 
 MOST_WINOGRAD_CHANNELS = 128  # that one convolution kernel sums over
@@ -108,6 +108,19 @@ class Kernel(NamedTuple):
     def dot(self) -> Instruction | None:
         first = self.instructions[0]
         return first if first.op == "dot" else None
+
+
+def axes_used(kernel: Kernel) -> list[frozenset[int]]:
+    """For each instruction, the axes that its value depends on."""
+    used: list[frozenset[int]] = []
+    for op, _, operands, attr in kernel.instructions:
+        axes = frozenset().union(*(used[operand] for operand in operands))
+        if op == "dot":
+            axes = frozenset(number for number, axis in enumerate(kernel.axes) if not axis.reduced)
+        for leaf in (attr.index if op == "load" else attr).leaves() if op in ("load", "iota") else ():
+            axes |= used[leaf.instruction] if isinstance(leaf, Computed) else {leaf}
+        used.append(axes)
+    return used
 
 
 def neutral(combine: str, dtype: DType) -> Any:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 from headrace.compiler.arena import lay_out
 from headrace.compiler.coalesce import coalesce
@@ -11,6 +11,7 @@ from headrace.compiler.fuse import Fusion
 from headrace.compiler.ir import Block
 from headrace.compiler.linearize import Linearization
 from headrace.compiler.lower import Specializer
+from headrace.compiler.lower.rules import LOWERINGS
 from headrace.compiler.lower.shaped import Shaped
 from headrace.compiler.program import Program
 from headrace.compiler.prune import Live
@@ -51,10 +52,15 @@ def make_plan(
     disabled: frozenset[str],
     executable: Callable[[Graph], object],
     lengths: dict[Hashable, int] | None = None,
+    lowerings: Mapping[str, Callable[..., Any]] = {},
 ) -> Plan:
-    """Plan `graph` for arguments shaped like these. `executable` wraps parts that must be compiled later."""
+    """Plan `graph` for arguments shaped like these. `executable` wraps parts that must be compiled later.
+
+    A back end's own `lowerings` take the place of the usual ones.
+    """
     program = Program(disabled, {} if lengths is None else lengths)
-    root, specializer = program.root, Specializer(graph.name, program, machine.native_dtypes, executable)
+    root, rules = program.root, {**LOWERINGS, **lowerings}
+    specializer = Specializer(graph.name, program, machine.native_dtypes, executable, rules)
     with override(graph=specializer, recorders=()):
         inputs = [specializer.argument(position, example) for position, example in enumerate(arguments)]
         outputs = specializer.inline(graph, inputs)

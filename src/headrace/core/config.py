@@ -6,8 +6,9 @@ import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from headrace.core.context import settings
+from headrace.core.context import GPU, settings
 from headrace.core.device import devices as _devices
+from headrace.core.device import resolve
 
 if TYPE_CHECKING:
     import logging
@@ -44,6 +45,8 @@ class _Hints:
     jit = ""
     optimizer_options: dict[str, Any] = {"disable_model_pruning": False, "disable_meta_optimizer": False}
     cpu_parts: list[LogicalDeviceConfiguration] | None = None
+    gpu_parts: list[LogicalDeviceConfiguration] | None = None
+    memory_growth: bool | None = None
     synchronous = True
     device_policy = "silent"
     filter_tracebacks = True
@@ -51,11 +54,13 @@ class _Hints:
 
 _hints = _Hints()
 _PHYSICAL_CPU = PhysicalDevice("/physical_device:CPU:0", "CPU")
+_PHYSICAL_GPU = PhysicalDevice("/physical_device:GPU:0", "GPU")
 
 
 def list_physical_devices(device_type: str | None = None) -> list[PhysicalDevice]:
-    """The hardware that headrace can use, which is one CPU."""
-    return [_PHYSICAL_CPU] if device_type in (None, "CPU") else []
+    """The hardware that headrace can use: one CPU, and a GPU if HEADRACE_GPU asks for it."""
+    found = [_PHYSICAL_CPU] + [_PHYSICAL_GPU] * bool(_devices.physical_gpu)
+    return [device for device in found if device_type in (None, device.device_type)]
 
 
 def list_logical_devices(device_type: str | None = None) -> list[LogicalDevice]:
@@ -69,11 +74,11 @@ def list_logical_devices(device_type: str | None = None) -> list[LogicalDevice]:
 
 def get_visible_devices(device_type: str | None = None) -> list[PhysicalDevice]:
     """The physical devices that are not hidden."""
-    return list_physical_devices(device_type)
+    return [each for each in list_physical_devices(device_type) if each == _PHYSICAL_CPU or _devices.gpu]
 
 
 def _require_known(device: Any) -> None:
-    if device != _PHYSICAL_CPU:
+    if device not in list_physical_devices():
         raise ValueError(f"Unrecognized device: {device!r}. Use one from tf.config.list_physical_devices().")
 
 
@@ -86,15 +91,23 @@ def set_visible_devices(
         _require_known(device)
         if device_type not in (None, device.device_type):
             raise ValueError(f"{device!r} is not of type {device_type!r}.")
-    if not visible and device_type in (None, "CPU"):
+    if _PHYSICAL_CPU not in visible and device_type in (None, "CPU"):
         raise ValueError("The CPU cannot be hidden. To hide GPUs, call set_visible_devices([], 'GPU').")
+    if _devices.physical_gpu and device_type in (None, "GPU"):
+        _devices.gpu = _devices.physical_gpu if _PHYSICAL_GPU in visible else None
+        _devices.changed()
 
 
 def set_logical_device_configuration(
     device: PhysicalDevice, logical_devices: Sequence[LogicalDeviceConfiguration]
 ) -> None:
-    """Splits the CPU into a device for each of `logical_devices`. They share its memory and cores."""
+    """Splits the CPU into a device for each of `logical_devices`. They share its memory and cores.
+
+    The GPU takes one configuration, whose `memory_limit` is in megabytes.
+    """
     _require_known(device)
+    if device == _PHYSICAL_GPU:
+        return _configure_gpu(list(logical_devices))
     if any(each != LogicalDeviceConfiguration() for each in logical_devices):
         raise ValueError("A logical CPU takes no memory limit, priority or ordinal. Leave them out.")
     _hints.cpu_parts = list(logical_devices) or None
@@ -102,28 +115,64 @@ def set_logical_device_configuration(
     _devices.changed()
 
 
+def _configure_gpu(parts: list[LogicalDeviceConfiguration]) -> None:
+    if len(parts) > 1:
+        raise NotImplementedError("The GPU cannot be split. Give one configuration, with a memory limit.")
+    if parts and (parts[0].memory_limit is None or parts[0].memory_limit <= 0):
+        raise ValueError("The configuration of a GPU needs a positive `memory_limit`, in megabytes.")
+    _hints.gpu_parts = parts or None
+    _devices.physical_gpu.limit_memory(parts[0].memory_limit if parts else None)
+
+
 def get_logical_device_configuration(device: PhysicalDevice) -> list[LogicalDeviceConfiguration] | None:
     """What `set_logical_device_configuration` was given, if it was called."""
     _require_known(device)
-    return _hints.cpu_parts and list(_hints.cpu_parts)
+    parts = _hints.gpu_parts if device == _PHYSICAL_GPU else _hints.cpu_parts
+    return parts and list(parts)
 
 
 def set_memory_growth(device: PhysicalDevice, enable: bool) -> None:
-    """Applies to GPUs alone, so it raises ValueError for the CPU."""
+    """A hint with no effect, as a GPU's memory is always taken as it is needed. The CPU refuses it."""
     _require_known(device)
-    raise ValueError(f"Memory growth can only be set on a GPU, not on {device.name}.")
+    if device != _PHYSICAL_GPU:
+        raise ValueError(f"Memory growth can only be set on a GPU, not on {device.name}.")
+    _hints.memory_growth = enable
 
 
 def get_memory_growth(device: PhysicalDevice) -> bool | None:
-    """None, since the CPU has no such setting."""
+    """The hint that was last set. The CPU has none."""
     _require_known(device)
-    return None
+    return _hints.memory_growth if device == _PHYSICAL_GPU else None
 
 
 def get_device_details(device: PhysicalDevice) -> dict[str, Any]:
-    """Facts about a device. The CPU has none."""
+    """A GPU's name and compute capability. The CPU has no details."""
     _require_known(device)
-    return {}
+    return _devices.physical_gpu.details() if device == _PHYSICAL_GPU else {}
+
+
+def _measured(device: str) -> Any:
+    if resolve(device) != GPU:
+        raise ValueError(
+            f"Memory is only counted on a GPU, and {device!r} is not one that is in use. "
+            "Measure the process with tracemalloc or resource."
+        )
+    return _devices.gpu
+
+
+def get_memory_info(device: str) -> dict[str, int]:
+    """The bytes in use on a GPU such as "GPU:0": now as `current`, and at most as `peak`."""
+    return _measured(device).memory_info()
+
+
+def get_memory_usage(device: str) -> int:
+    """The bytes now in use on a GPU."""
+    return get_memory_info(device)["current"]
+
+
+def reset_memory_stats(device: str) -> None:
+    """Starts a GPU's `peak` again from what is in use now."""
+    _measured(device).memory_info(resets_peak=True)
 
 
 def run_functions_eagerly(run_eagerly: bool) -> None:
@@ -163,7 +212,7 @@ def get_inter_op_parallelism_threads() -> int:
 
 
 def enable_tensor_float_32_execution(enabled: bool) -> None:
-    """Allows or forbids TensorFloat-32, which the CPU never uses."""
+    """Allows or forbids TensorFloat-32, which only large products and convolutions on a GPU use."""
     _hints.tensor_float_32 = bool(enabled)
 
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from headrace.core.tensor import Tensor
 
 CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
+GPU = "/job:localhost/replica:0/task:0/device:GPU:0"
 
 
 class Recorder(Protocol):

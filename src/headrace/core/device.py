@@ -8,7 +8,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from headrace.core import errors, plugins
-from headrace.core.context import CPU, context, settings
+from headrace.core.context import CPU, GPU, context, settings
 
 if TYPE_CHECKING:
     from headrace.core.placement import Device
@@ -85,17 +85,19 @@ class _Devices:
     def __init__(self) -> None:
         self.cpus = 1
         self.custom: dict[str, Device] = {}  # by full name
+        self.physical_gpu: Any = None  # see the package `gpu`
+        self.gpu: Any = None  # the same, unless it is hidden
         self.soft = True
         self.log = False
 
     def specs(self) -> list[DeviceSpec]:
         plugins.load()
         cpus = [HOST.replace(device_index=index) for index in range(self.cpus)]
-        return cpus + [DeviceSpec.from_string(name) for name in self.custom]
+        return cpus + [DeviceSpec.from_string(name) for name in [GPU] * bool(self.gpu) + [*self.custom]]
 
     def changed(self) -> None:
         _find.cache_clear()
-        if self.log:
+        if self.log or self.gpu:
             self.begin_placing()
         elif self.cpus == 1 and not self.custom:
             settings.placement = None

@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 
 from headrace.core import dtypes, errors
+from headrace.core.context import GPU
+from headrace.core.device import devices
 from headrace.core.storage import Borrowed
 from headrace.core.tensor import Array, EagerTensor
 
+ON_CPU, ON_GPU = (1, 0), (2, 0)
 _UNSIGNED = 1
 # DLPack's codes for the dtypes that NumPy cannot send. They pass through it as unsigned integers.
 _CODES = {dtypes.bfloat16: 4, dtypes.float8_e4m3fn: 10, dtypes.float8_e5m2: 12}
@@ -46,7 +49,7 @@ class _Sender:
         return self.capsule
 
 
-def _header(capsule: Any) -> _Header:
+def header_of(capsule: Any) -> _Header:
     for name, offset in _HEADER_OFFSETS.items():
         if _is_named(capsule, name):
             return _Header.from_address(_address(capsule, name) + offset)
@@ -57,22 +60,30 @@ def _refusal(message: str) -> Exception:
     return errors.InvalidArgumentError(None, None, message)
 
 
-def capsule_of(tensor: EagerTensor, max_version: Any = None, copy: bool | None = None, **options: Any) -> Any:
-    """What `tensor.__dlpack__` returns."""
+def capsule_of(
+    tensor: EagerTensor,
+    max_version: Any = None,
+    copy: bool | None = None,
+    is_own: bool = False,
+    **options: Any,
+) -> Any:
+    """What `tensor.__dlpack__` returns. With `is_own`, the tensor was made for the receiver alone."""
     dtype = tensor.dtype
     if dtype.numpy.hasobject:
         raise BufferError(f"DLPack has no dtype for {dtype.name}. Pass the value of tensor.numpy() instead.")
+    if tensor.device == GPU:
+        return devices.physical_gpu.capsule_of(tensor, max_version, copy, **options)
     if not tensor._storage.flags.c_contiguous:  # a slice or broadcast that was put off; few can read those
         tensor._storage = tensor._storage.copy()
     array: Array = tensor._storage
     if dtype in _CODES:
         array = array.view(f"u{array.itemsize}")
     # Before version 1, a capsule cannot say that it is read-only.
-    is_writable = bool(copy) or max_version is None or max_version[0] < 1
+    is_writable = is_own or bool(copy) or max_version is None or max_version[0] < 1
     shared = np.asarray(Borrowed(array, is_writable))
     capsule = shared.__dlpack__(max_version=max_version, copy=copy, **options)
     if dtype in _CODES:
-        _header(capsule).code = _CODES[dtype]
+        header_of(capsule).code = _CODES[dtype]
     return capsule
 
 
@@ -86,14 +97,27 @@ def to_dlpack(tf_tensor: Any) -> Any:
         raise _refusal(str(error)) from None
 
 
+def capsule_from(sender: Any, **options: Any) -> Any:
+    """A capsule from an object with `__dlpack__`."""
+    try:
+        return sender.__dlpack__(max_version=(1, 0), **options)
+    except TypeError:  # the standard's way to find a sender from before version 1
+        return sender.__dlpack__(**options)
+
+
+def _is_on_gpu(sender: Any) -> bool:
+    if hasattr(sender, "__dlpack__"):
+        return hasattr(sender, "__dlpack_device__") and tuple(sender.__dlpack_device__()) == ON_GPU
+    return tuple(header_of(sender).device) == ON_GPU
+
+
 def from_dlpack(dlcapsule: Any) -> EagerTensor:
     """A tensor on the memory of a DLPack capsule or an object with `__dlpack__`. Nobody may write to it."""
+    if devices.gpu and _is_on_gpu(dlcapsule):
+        return devices.gpu.from_dlpack(dlcapsule)
     if hasattr(dlcapsule, "__dlpack__"):
-        try:
-            dlcapsule = dlcapsule.__dlpack__(max_version=(1, 0))
-        except TypeError:  # the standard's way to find a sender from before version 1
-            dlcapsule = dlcapsule.__dlpack__()
-    header = _header(dlcapsule)
+        dlcapsule = capsule_from(dlcapsule)
+    header = header_of(dlcapsule)
     code, bits = header.code, header.bits
     special = next((d for d, each in _CODES.items() if (each, 8 * d.numpy.itemsize) == (code, bits)), None)
     if special is not None:

@@ -32,6 +32,10 @@ class NativeCall(NamedTuple):
 
     def run(self, arrays: Sequence[Array]) -> None:
         """Call it now, on contiguous inputs and then outputs."""
+        self.check(self.status(arrays))
+
+    def status(self, arrays: Sequence[Array]) -> int:
+        """The same, but a failure is only returned."""
         addresses = [array.ctypes.data for array in arrays]
         words = [
             addresses[each.position]
@@ -41,7 +45,7 @@ class NativeCall(NamedTuple):
             else each
             for each in self.arguments
         ]
-        self.check(ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * len(words))(self.address)(*words))
+        return ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * len(words))(self.address)(*words)
 
     def check(self, status: int) -> None:
         if status:

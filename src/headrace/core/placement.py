@@ -14,7 +14,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from headrace.core import dtypes, errors
-from headrace.core.context import CPU, context, override
+from headrace.core.context import CPU, GPU, context, override
 from headrace.core.device import devices, resolve
 from headrace.core.dtypes import DType
 from headrace.core.errors import Invalid, NotKnown
@@ -120,15 +120,20 @@ def moved(tensor: Tensor, name: str) -> Tensor:
     return placed
 
 
+def _default() -> str:
+    return GPU if devices.gpu else CPU
+
+
 def _requested() -> str:
-    return resolve(context.device) if context.device and not context.placed else CPU
+    return CPU if context.placed else resolve(context.device) if context.device else _default()
 
 
 def place_constant(tensor: EagerTensor) -> Tensor:
     """A new constant, on the device that is asked for."""
     name = _requested()
     device = devices.custom.get(name)
-    is_kept = device is None or _is_numeric(tensor) or getattr(device, "takes_host_tensors", False)
+    is_host = device is None and name != GPU
+    is_kept = is_host or _is_numeric(tensor) or getattr(device, "takes_host_tensors", False)
     return moved(tensor, name) if is_kept else tensor
 
 
@@ -144,7 +149,7 @@ def place_variable(value: Tensor, handle_data: Handle) -> Tensor:
         problem = f"{name} keeps no variables, and soft placement is off. Make this one on the CPU."
         raise errors.InvalidArgumentError(None, None, problem)
     handle = new_handle(value._storage, handle_data.dtype, handle_data.shape, handle_data.owner)
-    return moved(handle, name) if device is None else handle
+    return moved(handle, name) if device is None and (name != GPU or _is_numeric(value)) else handle
 
 
 def run(op: Op, inputs: Sequence[Any], attrs: dict[str, Any], on_host: Any = None) -> list[Any] | None:
@@ -156,6 +161,8 @@ def run(op: Op, inputs: Sequence[Any], attrs: dict[str, Any], on_host: Any = Non
         return None
     name = _device_for(op, inputs)
     is_heard_inside = bool(context.recorders) and (op.kernel_rule is None or op.on_tensors)
+    if name == GPU and (outputs := _on_gpu(op, inputs, attrs, is_heard_inside)) is not None:
+        return outputs
     if name in devices.custom:
         if op is Const:
             return [moved(EagerTensor(attrs["value"], attrs["dtype"]), name)]
@@ -198,7 +205,8 @@ def beside(call: Call, cotangents: Sequence[Any]) -> Iterator[Sequence[Any]]:
 
 
 def _tagged(tensor: Tensor, name: str) -> Tensor:
-    return tensor if tensor.dtype is dtypes.resource else on_cpu(tensor, name)
+    stays = tensor.dtype is dtypes.resource or (name == GPU and not _is_numeric(tensor))
+    return tensor if stays else on_cpu(tensor, name)
 
 
 def _is_numeric(tensor: Tensor) -> bool:
@@ -224,10 +232,30 @@ def _device_for(op: Op, inputs: Sequence[Tensor]) -> str:
     if len(held) > 1 and not context.device:
         problem = f"its inputs are on {' and '.join(sorted(held))}. Choose a device with tf.device."
         raise op.failure(errors.InvalidArgumentError, problem, inputs)
-    name = resolve(context.device) if context.device else held.pop() if held else CPU
+    name = resolve(context.device) if context.device else held.pop() if held else _default()
     if name not in devices.custom and inputs and inputs[0].dtype is dtypes.resource and not op.on_tensors:
         return inputs[0].device
     return name
+
+
+def _on_gpu(
+    op: Op, inputs: Sequence[Tensor], attrs: dict[str, Any], is_heard_inside: bool
+) -> list[Any] | None:
+    """The outputs from the GPU, or None if the host should compute them in its name."""
+    gpu = devices.physical_gpu
+    if not is_heard_inside:
+        if (outputs := gpu.execute(op, inputs, attrs)) is not None:
+            _log(op, attrs, GPU)
+        return outputs
+    if not any(map(gpu.holds, inputs)):
+        return None
+    try:  # `Op.run` would fetch the inputs
+        op.output_types(inputs, attrs)
+        if op.shape_rule is not None and not op.kernel_validates:
+            op.shape_rule(*inputs, **attrs)
+    except (Invalid, WrongType):
+        return None
+    return _run_parts(GPU, op, inputs, attrs)
 
 
 def _execute(name: str, op: Op, inputs: Sequence[Tensor], attrs: dict[str, Any]) -> list[Any] | None:

@@ -88,12 +88,17 @@ class Borrowed:
         self.__array_interface__ = array.__array_interface__ | {"data": (array.ctypes.data, not is_writable)}
 
 
-def _own(array: Array) -> Array:
-    """A variable outlives the promise that a borrowed array will not change, so it takes a copy."""
+def is_borrowed(array: Array) -> bool:
+    """Whether another library can reach its memory."""
     base = array.base
     while base is not None and type(base) is not Borrowed:
         base = getattr(base, "base", None)
-    return array if base is None else array.copy()
+    return base is not None
+
+
+def _own(array: Array) -> Array:
+    """A variable outlives the promise that a borrowed array will not change, so it takes a copy."""
+    return array.copy() if array.base is not None and is_borrowed(array) else array
 
 
 class Cell:
@@ -107,12 +112,13 @@ class Cell:
     can draw numbers during a training step.
     """
 
-    __slots__ = ("__weakref__", "array", "handle_data", "lock", "owned", "version")
+    __slots__ = ("__weakref__", "array", "handle_data", "lock", "mirror", "owned", "version")
 
     def __init__(self, array: Array, handle_data: Handle) -> None:
         self.array, self.handle_data, self.owned = _own(array), handle_data, False
         self.version = next(versions)
         self.lock = new_lock() if array.dtype.kind in "iu" and array.shape in ((2,), (3,)) else lock
+        self.mirror: Any = None  # its place on the GPU, once it has been used there
 
     def read(self) -> Array:
         with self.lock:

@@ -10,7 +10,7 @@ import numpy as np
 
 from headrace.core import dtypes
 from headrace.core.advice import AbsentMethods
-from headrace.core.context import CPU, OPERATORS
+from headrace.core.context import CPU, GPU, OPERATORS
 from headrace.core.dtypes import DType
 from headrace.core.errors import OperatorNotAllowedInGraphError
 from headrace.core.operators import Operators
@@ -136,7 +136,7 @@ class EagerTensor(Tensor):
         return capsule_of(self, max_version, copy, stream=stream, dl_device=dl_device)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return 1, 0  # the CPU's memory
+        return (2, 0) if self.device == GPU else (1, 0)  # as DLPack numbers them
 
     def __bool__(self) -> bool:
         if self._storage.size > 1:

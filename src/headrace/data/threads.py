@@ -11,6 +11,7 @@ from collections.abc import Callable
 from time import perf_counter
 
 from headrace.core import errors
+from headrace.core.context import context
 from headrace.data.pieces import AUTOTUNE, Block, Failure, Piece, Stream, size_of
 
 # Handing a piece to another thread costs tens of microseconds, and so does each op or element that only
@@ -48,10 +49,15 @@ def in_parallel(work: Callable[[Piece], list[Piece]], stream: Stream, workers: i
             return
 
 
+def _stay_on_host() -> None:
+    """A pipeline's threads run their ops on the CPU, whatever the default device."""
+    context.placed = True
+
+
 def _on_threads(work: Callable[[Piece], list[Piece]], stream: Stream, workers: int) -> Stream:
     from concurrent.futures import Future, ThreadPoolExecutor
 
-    pool, owner = ThreadPoolExecutor(workers, "headrace-map"), os.getpid()
+    pool, owner = ThreadPoolExecutor(workers, "headrace-map", _stay_on_host), os.getpid()
     running: collections.deque[Future[list[Piece]]] = collections.deque()
     try:
         for piece in stream:
@@ -102,6 +108,7 @@ class _Producer(threading.Thread):
         _producers.add(self)
 
     def run(self) -> None:
+        _stay_on_host()
         try:
             for piece in self.stream:
                 if not self._put(piece):

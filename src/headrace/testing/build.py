@@ -7,7 +7,7 @@ from headrace.core import config
 
 def is_built_with_cuda() -> bool:
     """Whether ops can run on NVIDIA's GPUs."""
-    return False
+    return bool(config.list_physical_devices("GPU"))
 
 
 def is_built_with_rocm() -> bool:
@@ -34,7 +34,8 @@ def is_gpu_available(
     cuda_only: bool = False, min_cuda_compute_capability: tuple[int, int] | None = None
 ) -> bool:
     """Whether there is a GPU to run on."""
-    return bool(gpu_device_name())
+    found = [config.get_device_details(each) for each in config.get_visible_devices("GPU")]
+    return any(each["compute_capability"] >= tuple(min_cuda_compute_capability or ()) for each in found)
 
 
 def get_build_info() -> dict[str, bool]:

@@ -1,6 +1,7 @@
 """TensorFlow's public names. `import tensorflow` gives this module; its namespaces load on first use."""
 
 import importlib as _importlib
+import os as _os
 import typing as _typing
 
 from headrace._alias import load_keras as _load_keras
@@ -13,6 +14,9 @@ from headrace.tf._top.function import *
 from headrace.tf._top.math import *
 from headrace.tf._top.random import *
 from headrace.tf.version import VERSION as __version__
+
+if _os.environ.get("HEADRACE_GPU", "") not in ("", "0"):
+    _importlib.import_module("headrace.gpu").enable()
 
 _load_namespace = _lazy.lazy_getattr(__name__)
 _list_namespaces = _lazy.lazy_dir(__name__)

@@ -48,7 +48,6 @@ ADVICE = {
         "Ops cannot run on remote workers or TPUs. Drop the call to run on this machine."
     ),
     r"(en|dis)able_check_numerics": "Put tf.debugging.check_numerics around the tensors that you suspect.",
-    r"get_memory_(info|usage)|reset_memory_stats": "Measure the process with tracemalloc or resource.",
     r"RNNCell\w+Wrapper": "Use the cells in keras.layers, which take `dropout` and `recurrent_dropout`.",
     r"fractional_(avg|max)_pool": "Use tf.nn.pool, or tf.image.resize for a ratio that is not whole.",
     r"with_space_to_batch": "Use tf.nn.convolution or tf.nn.pool, which take `dilations`.",

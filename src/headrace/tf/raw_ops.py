@@ -4,6 +4,7 @@ import importlib as _importlib
 import pkgutil as _pkgutil
 import typing as _typing
 
+from headrace.core.device import devices as _devices
 from headrace.core.op import OPS as _OPS
 from headrace.core.raw import raw_function as _raw_function
 from headrace.tf._lazy import lazy_getattr as _lazy_getattr
@@ -19,6 +20,10 @@ def _register_all() -> None:
 
 
 def __getattr__(name: str) -> _typing.Any:
+    if name == "CudnnRNNV3" and _devices.gpu:  # on this error, Keras's LSTM and GRU take their own loop
+        raise NotImplementedError(
+            "headrace lacks CudnnRNNV3. Use keras.layers.LSTM or GRU, which compile whole."
+        )
     if name not in _OPS and not name.startswith("_"):
         _register_all()
     if name not in _OPS:

@@ -12,12 +12,12 @@ import numpy as np
 
 from headrace.compiler.cpu import jit
 from headrace.compiler.cpu.builder import F32, I64, POINTER, Code, Slot
-from headrace.compiler.cpu.point import Launch, axes_used, share_of
+from headrace.compiler.cpu.point import Launch, share_of
 from headrace.compiler.cpu.runtime import runtime_for
 from headrace.compiler.cpu.target import Target
 from headrace.compiler.cpu.walker import Frame, Kind, Row
 from headrace.compiler.index import Computed
-from headrace.compiler.kernel import Access, Kernel
+from headrace.compiler.kernel import Access, Kernel, axes_used
 from headrace.compiler.steps import Step
 from headrace.core.storage import aligned_empty
 

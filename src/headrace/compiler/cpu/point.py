@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from headrace.compiler.cpu import arithmetic
 from headrace.compiler.cpu.builder import BYTE, F64, I32, I64, POINTER, Code, Slot, Val
 from headrace.compiler.index import Computed, Index, Quotient
-from headrace.compiler.kernel import Access, Kernel, Parts, Store, Varying
+from headrace.compiler.kernel import Access, Kernel, Parts, Store, Varying, axes_used
 from headrace.core.dtypes import DType
 
 ENTRY = "kernel"
@@ -63,19 +63,6 @@ def smaller(first: Size, second: Size) -> Size:
     if isinstance(first, Val) or isinstance(second, Val):
         return first.at_most(second) if isinstance(first, Val) else second.at_most(first)
     return min(first, second)
-
-
-def axes_used(kernel: Kernel) -> list[frozenset[int]]:
-    """For each instruction, the axes that its value depends on."""
-    used: list[frozenset[int]] = []
-    for op, _, operands, attr in kernel.instructions:
-        axes = frozenset().union(*(used[operand] for operand in operands))
-        if op == "dot":
-            axes = frozenset(number for number, axis in enumerate(kernel.axes) if not axis.reduced)
-        for leaf in (attr.index if op == "load" else attr).leaves() if op in ("load", "iota") else ():
-            axes |= used[leaf.instruction] if isinstance(leaf, Computed) else {leaf}
-        used.append(axes)
-    return used
 
 
 class Point:

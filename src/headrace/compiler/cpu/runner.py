@@ -17,10 +17,10 @@ from headrace.compiler.cpu.memory import aligned_constant, new_block, new_result
 from headrace.compiler.cpu.sharing import SHORT, Sharing
 from headrace.compiler.cpu.table import Table
 from headrace.compiler.cpu.walker import Frame, Row
+from headrace.compiler.host import cells_of, run_in_python, unbox
 from headrace.compiler.plan import Plan
 from headrace.compiler.steps import Buffer, Step
-from headrace.core import errors, guard, storage
-from headrace.core.source import explain_failure
+from headrace.core import guard, storage
 from headrace.core.storage import Cell
 from headrace.core.tensor import Array, EagerTensor, Tensor
 
@@ -98,7 +98,7 @@ class Runner:
         buffer, shape = output
         dtype = buffer.dtype
         if buffer.boxed:
-            return lambda arguments, _, boxes: EagerTensor(_unbox(buffer, arguments, boxes)._storage, dtype)
+            return lambda arguments, _, boxes: EagerTensor(unbox(buffer, arguments, boxes)._storage, dtype)
         if buffer.home == "argument":
             return lambda arguments, *_: EagerTensor(arguments[buffer.source]._storage.reshape(shape), dtype)
         if buffer.home == "constant":
@@ -110,9 +110,7 @@ class Runner:
 
     def cells(self, arguments: Sequence[Tensor]) -> list[Cell]:
         """The variables that the plan uses, for these arguments."""
-        return [
-            (arguments[handle] if type(handle) is int else handle)._storage[()] for handle in self.handles
-        ]
+        return cells_of(self.handles, arguments)
 
     def __call__(self, arguments: Sequence[Any], cells: list[Cell]) -> list[Tensor]:
         results = [new_result(shape, dtype) for shape, dtype in self.results]
@@ -227,44 +225,21 @@ class Runner:
         inputs = []
         for position, buffer in enumerate(step.reads):
             if buffer.boxed:
-                inputs.append(_unbox(buffer, arguments, boxes))
+                inputs.append(unbox(buffer, arguments, boxes))
                 continue
             array = view(buffer).reshape(step.detail[0].input_shapes[position])
             # A variable that the plan only reads is copied on write, as after any other read.
             is_overwritten = buffer.home == "arena" or buffer in self.table.written
             array = array.copy() if is_overwritten else array
             inputs.append(EagerTensor(array, buffer.dtype))
-        for buffer, tensor in zip(step.writes, self._in_python(step, inputs, lock), strict=True):
+        releases = self.writes_variables and step.kind == "host" and step.detail[0].touches_variables
+        for buffer, tensor in zip(
+            step.writes, run_in_python(step, inputs, lock if releases else None), strict=True
+        ):
             if buffer.boxed:
                 boxes[buffer] = tensor
             else:
                 view(buffer)[:] = tensor._storage.reshape(-1)
-
-    def _in_python(self, step: Step, inputs: list[Tensor], lock: Any) -> Sequence[Tensor]:
-        if step.kind == "copy":
-            return inputs
-        call, wanted = step.detail
-        releases = self.writes_variables and call.touches_variables
-        if releases:  # user code may wait for another thread that needs a variable
-            lock.release()
-        try:
-            outputs = call.run(inputs)
-        finally:
-            if releases:
-                lock.acquire()
-        for position in wanted:
-            expected, found = call.output_shapes[position], outputs[position]._shape
-            if expected is not None and expected != found:
-                name, source = step.origins[0]
-                problem = (
-                    f"its result has shape {list(found)}, but {list(expected)} was declared while tracing."
-                )
-                raise errors.InvalidArgumentError(None, None, explain_failure(name, problem, inputs, source))
-        return [outputs[position] for position in wanted]
-
-
-def _unbox(buffer: Buffer, arguments: Sequence[Tensor], boxes: Boxes) -> Tensor:
-    return arguments[buffer.source] if buffer.home == "argument" else boxes[buffer]
 
 
 def _references_when_unshared() -> int:

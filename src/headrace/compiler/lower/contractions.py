@@ -95,7 +95,7 @@ def _as_dot(
     count = math.prod(terms)
     if count == 1 or not _suits_tiles(left, right, results):
         return None
-    lefts, rights = (_readings(operand, [*results, *terms]) for operand in (left, right))
+    lefts, rights = (readings(operand, [*results, *terms]) for operand in (left, right))
     rows = math.prod(extent for extent, stride in zip(results, right.strides, strict=False) if not stride)
     for (b, b_window), (a, a_window) in itertools.product(rights, lefts):
         dot = Dot(a_window, b_window, count)
@@ -127,7 +127,7 @@ def _runs_along_terms(value: Value) -> bool:
     return value.op != "view" or value.attr.dims[-1][1] in (0, 1)
 
 
-def _readings(operand: Operand, extents: Ints) -> list[tuple[Value, Window]]:
+def readings(operand: Operand, extents: Ints) -> list[tuple[Value, Window]]:
     """Ways to read an operand, best first: straight through a view, or from a copy of it."""
     value, window = operand.array.value, Window.of(extents, operand.strides, operand.offset)
     is_view = value.op == "view" and len(value.inputs) == 1
@@ -147,18 +147,24 @@ def _loops_of(dot: Dot) -> tuple[int, tuple[int, ...]]:
     return domain.axes[last].extent if usable else 0, term_loops
 
 
-@lowering("MatMul", "BatchMatMulV2")
-def _matmul(site: Site, a: Shaped, b: Shaped, **flags: bool) -> Shaped:
+def matmul_operands(site: Site, a: Shaped, b: Shaped, **flags: bool) -> tuple[Operand, Operand]:
+    """Over the axes of the result, and then one of terms."""
+
     def swapped(x: Shaped, *names: str) -> Shaped:
         wanted = any(flags.get(name) for name in names)
         return x.transpose([*range(x.rank - 2), x.rank - 1, x.rank - 2]) if wanted else x
 
     a, b = swapped(a, "transpose_a", "adj_x"), swapped(b, "transpose_b", "adj_y")
-    *batch, rows, columns = site.shape
+    batch = site.shape[:-2]
     *a_batch, a_row, a_term = a.broadcast_strides([*batch, *a.shape[-2:]])
     *b_batch, b_term, b_column = b.broadcast_strides([*batch, *b.shape[-2:]])
-    left, right = Operand(a, [*a_batch, a_row, 0, a_term]), Operand(b, [*b_batch, 0, b_column, b_term])
-    return contract(left, right, [*batch, rows, columns], [a.shape[-1]])
+    return Operand(a, [*a_batch, a_row, 0, a_term]), Operand(b, [*b_batch, 0, b_column, b_term])
+
+
+@lowering("MatMul", "BatchMatMulV2")
+def _matmul(site: Site, a: Shaped, b: Shaped, **flags: bool) -> Shaped:
+    left, right = matmul_operands(site, a, b, **flags)
+    return contract(left, right, site.shape, left.array.shape[-1:])
 
 
 def _times(first: Ints, second: Ints) -> list[int]:
@@ -275,7 +281,7 @@ def _input_gradient(
     return result.place(pieces)
 
 
-def _window_strides(padded: Shaped, strides: Ints, dilations: Ints) -> list[int]:
+def window_strides(padded: Shaped, strides: Ints, dilations: Ints) -> list[int]:
     batch_stride, *pixel, _ = padded.strides
     return [batch_stride, *_times(pixel, strides), *_times(pixel, dilations), 1]
 
@@ -285,7 +291,7 @@ def _windows(
     site: Site, x: Shaped, window: Ints, strides: Ints, dilations: Ints, pads: Pads, fill: Any
 ) -> Shaped:
     padded = _spatially_padded(x, pads, fill)
-    return padded.strided(site.shape, _window_strides(padded, strides, dilations))
+    return padded.strided(site.shape, window_strides(padded, strides, dilations))
 
 
 @lowering("_OverlapAdd")
@@ -296,7 +302,7 @@ def _overlap_add(
     padded_shape = [shape[0], *(n + sum(pad) for n, pad in zip(shape[1:-1], pads, strict=True)), shape[-1]]
     wide = windows.widened()
     total = Shaped.full(site.program, padded_shape, 0, wide.dtype)
-    steps = _window_strides(total, strides, dilations)
+    steps = window_strides(total, strides, dilations)
     # Each window's taps go next to its position, so that windows that tile the array fill it in order.
     order = [0, *(axis for pair in range(rank) for axis in (1 + pair, 1 + rank + pair)), 1 + 2 * rank]
     wide, steps = wide.transpose(order), [steps[axis] for axis in order]

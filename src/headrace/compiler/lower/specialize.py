@@ -20,7 +20,7 @@ from headrace.compiler.lower.host import Host
 from headrace.compiler.lower.lowered import Held, Lowered, Output, recurring
 from headrace.compiler.lower.memory import Memory, Variable, Writes
 from headrace.compiler.lower.native import call_directly
-from headrace.compiler.lower.rules import LOWERINGS, SPECIAL_LOWERINGS, Site
+from headrace.compiler.lower.rules import SPECIAL_LOWERINGS, Site
 from headrace.compiler.lower.shaped import Shaped
 from headrace.compiler.lower.tail import FewShapes, Tail, is_heavy
 from headrace.compiler.program import Program
@@ -41,10 +41,15 @@ _LARGEST = 1 << 40  # elements: anything larger is left to NumPy, to refuse
 
 class Specializer(Graph):
     def __init__(
-        self, name: str, program: Program, native: frozenset[DType], executable: Callable[[Graph], Any]
+        self,
+        name: str,
+        program: Program,
+        native: frozenset[DType],
+        executable: Callable[[Graph], Any],
+        lowerings: dict[str, Callable[..., Any]],
     ) -> None:
         super().__init__(name)
-        self.ir, self.native, self._executable = program, native, executable
+        self.ir, self.native, self._executable, self._lowerings = program, native, executable, lowerings
         self.memory = Memory(program, program.root, None, Writes())
         self.variables: dict[int, Variable] = {}  # by the id of their cell
         self._anchor = Node(self, Placeholder, [], {}, "value")
@@ -81,18 +86,18 @@ class Specializer(Graph):
         if dtype not in self.native:
             value = self.ir.node("input", (), position, 0, dtype, boxed=True)
             return self.wrap(value, dtype, example._shape if dtype is dtypes.variant else shape)
-        array = example._storage
-        value = self.ir.node("input", (), position, array.size, dtype)
-        return self.tensor(Shaped(self.ir, value, array.shape))
+        extents: Any = example._shape
+        value = self.ir.node("input", (), position, math.prod(extents), dtype)
+        return self.tensor(Shaped(self.ir, value, extents))
 
     def _variable(self, handle: Tensor, position: int | None = None) -> Variable | None:
         cell = handle._storage[()] if handle.dtype is dtypes.resource else None
         if not isinstance(cell, Cell):
             return None
         shape, dtype, _ = cell.handle_data
-        if not (is_static(shape) and dtype in self.native and cell.array.size):
+        if not (is_static(shape) and dtype in self.native and math.prod(shape)):
             return None
-        found = Variable(handle if position is None else position, cell.array.shape, cell.array.size, dtype)
+        found = Variable(handle if position is None else position, shape, math.prod(shape), dtype)
         return self.variables.setdefault(id(cell), found)
 
     def held(self, tensor: Tensor) -> Held | None:
@@ -234,7 +239,7 @@ class Specializer(Graph):
         if op.native_rule is not None and shapes is not None:
             outputs = zip(op.signature.spread_outputs(types, len(shapes)), shapes, strict=True)
             return call_directly(self, op, inputs, attrs, list(outputs))
-        rule = LOWERINGS.get(op.name)
+        rule = self._lowerings.get(op.name)
         if rule is None and op.composite_rule is None:
             return None
         for tensor in inputs:
