@@ -15,7 +15,7 @@ from headrace.compiler.lower.rules import LOWERINGS
 from headrace.compiler.lower.shaped import Shaped
 from headrace.compiler.program import Program
 from headrace.compiler.prune import Live
-from headrace.compiler.realize import Realization
+from headrace.compiler.realize import Realization, Recomputes
 from headrace.compiler.repeats import repeat_inside_kernels
 from headrace.compiler.steady import move_to_prologue, pack_weights
 from headrace.compiler.steps import Buffer, Step
@@ -45,6 +45,16 @@ class Machine(Protocol):
         """The width of the columns that its products take at once."""
 
 
+class Preferences(NamedTuple):
+    """Where a back end differs from the CPU in what is worth doing."""
+
+    lowerings: Mapping[str, Callable[..., Any]] = {}  # in the place of the usual ones
+    recomputes: Recomputes | None = None
+
+
+_USUAL = Preferences()
+
+
 def make_plan(
     graph: Graph,
     arguments: Sequence[Tensor],
@@ -52,14 +62,11 @@ def make_plan(
     disabled: frozenset[str],
     executable: Callable[[Graph], object],
     lengths: dict[Hashable, int] | None = None,
-    lowerings: Mapping[str, Callable[..., Any]] = {},
+    preferences: Preferences = _USUAL,
 ) -> Plan:
-    """Plan `graph` for arguments shaped like these. `executable` wraps parts that must be compiled later.
-
-    A back end's own `lowerings` take the place of the usual ones.
-    """
+    """Plan `graph` for arguments shaped like these. `executable` wraps parts that must be compiled later."""
     program = Program(disabled, {} if lengths is None else lengths)
-    root, rules = program.root, {**LOWERINGS, **lowerings}
+    root, rules = program.root, {**LOWERINGS, **preferences.lowerings}
     specializer = Specializer(graph.name, program, machine.native_dtypes, executable, rules)
     with override(graph=specializer, recorders=()):
         inputs = [specializer.argument(position, example) for position, example in enumerate(arguments)]
@@ -74,7 +81,7 @@ def make_plan(
     if "pack" not in disabled:
         pack_weights(live, machine.panel_bytes)
     live = Live(root)
-    realization = Realization(root, live, inline="inline" not in disabled)
+    realization = Realization(root, live, "inline" not in disabled, preferences.recomputes)
     fusion = Fusion(prologue, root, live, realization, group="group" not in disabled)
     linear = Linearization(prologue, root, fusion)
     steps, results = linear.steps, linear.results

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable
 from typing import NamedTuple
 
 from headrace.compiler.ir import Block, Value
@@ -31,13 +32,17 @@ class Expression(NamedTuple):
 
 NOTHING = Expression({}, 0, False)
 
+# Given a value, its expression and the uses of each element: whether to compute it anew for each use.
+Recomputes = Callable[[Value, Expression, float], bool]
+
 
 def _may_inline(value: Value) -> bool:
     return value.op in ("view", "iota", "total") or (value.is_elementwise and value.op != "copy")
 
 
 class Realization:
-    def __init__(self, root: Block, live: Live, inline: bool) -> None:
+    def __init__(self, root: Block, live: Live, inline: bool, recomputes: Recomputes | None = None) -> None:
+        self._recomputes = recomputes
         self.in_memory = set(root.results)  # because something other than a fused expression reads them
         for value in live.values:
             if value.op in ("store", "host", "loop", "branch"):
@@ -73,6 +78,8 @@ class Realization:
     def _is_worth_keeping(self, value: Value, uses: float) -> bool:
         cost = self.expressions[value].cost
         if value.op == "view" and not _is_gather(value):
+            return False
+        if self._recomputes and self._recomputes(value, self.expressions[value], uses):
             return False
         return cost > _LARGEST_EXPRESSION or (uses > 1.001 and cost > _WORTH_REPEATING)
 

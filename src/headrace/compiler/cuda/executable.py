@@ -12,12 +12,29 @@ from headrace.compiler.cuda.lowering import GPU_LOWERINGS
 from headrace.compiler.cuda.runner import Runner
 from headrace.compiler.cuda.schedule import Schedule, Wait
 from headrace.compiler.executable import Executable
-from headrace.compiler.plan import Plan, make_plan
+from headrace.compiler.ir import Value
+from headrace.compiler.plan import Plan, Preferences, make_plan
+from headrace.compiler.realize import Expression
 from headrace.compiler.sizes import Templates
 from headrace.core import dtypes, storage
 from headrace.core.tensor import Tensor
 
 _FOR_CACHES = frozenset({"pack", "winograd"})  # the passes that only suit a CPU
+_MOST_RECOMPUTED = 40  # in expression cost
+_LARGE = 1 << 20  # elements: fewer take about as long as their launch
+
+
+def _recomputes(value: Value, expression: Expression, uses: float) -> bool:
+    """Arithmetic is cheaper than a launch for a small value, and than a trip to memory for a large one."""
+    if expression.cost > _MOST_RECOMPUTED or expression.strided:
+        return False
+    if value.size * uses <= _LARGE:
+        return len(expression.reads) <= 3
+    read = sum(min(each.size, value.size) * each.dtype.size for each in expression.reads)
+    return value.size >= _LARGE and uses <= 8 and read <= 1.1 * value.size * value.dtype.size
+
+
+_PREFERENCES = Preferences(GPU_LOWERINGS, _recomputes)
 
 
 class _Machine:
@@ -47,7 +64,7 @@ class GpuExecutable(Executable):
         with storage.lock:
             card()
             plan = make_plan(
-                self.graph, arguments, _Machine(), disabled, GpuExecutable, templates.lengths, GPU_LOWERINGS
+                self.graph, arguments, _Machine(), disabled, GpuExecutable, templates.lengths, _PREFERENCES
             )
             return plan, Schedule(plan, templates)
 
