@@ -259,3 +259,14 @@ def test_a_library_for_tensorflow_says_what_to_do(library):
     for load in (tf.load_op_library, tf.load_library):
         with pytest.raises(tf.errors.NotFoundError, match=r"C\+\+ runtime.*headrace.register_op"):
             load(library)
+
+
+def test_calls_whose_attributes_only_compare_equal_stay_apart():
+    divide = headrace.register_op(
+        "Divide(x: T) -> y: T",
+        attrs={"by": 1},
+        shape=lambda x, by: x,
+        numpy=lambda x, by: x // by if isinstance(by, int) else x / by,
+    )
+    both = tf.function(lambda x: tf.stack([divide(x + 1, by=2), divide(x + 1, by=2.0)]))
+    assert both(tf.constant(2.0)).numpy().tolist() == [1, 1.5]

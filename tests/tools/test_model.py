@@ -190,5 +190,9 @@ def test_info_and_cache_clear(headrace, monkeypatch, tmp_path):
     assert headrace("cache").status == 2 and cache.read("ab" * 32) == b"code"
     assert headrace("cache", "clear", "--json").json == facts["cache"]
     assert os.listdir(cache.folder()) == ["mine.txt"]
+    cache.write("ab" * 32, b"code")
+    monkeypatch.setattr(cache, "_MOST_ENTRIES", 0)
+    cache._trim()
+    assert os.listdir(cache.folder()) == ["mine.txt"]
     monkeypatch.setenv("HEADRACE_ISA", "z80")
     assert headrace("info").status == 2

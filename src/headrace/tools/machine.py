@@ -14,19 +14,12 @@ import headrace
 from headrace.compiler.cpu import cache
 
 _PACKAGES = ("keras", "numpy", "llvmlite", "protobuf")
-_ENTRY = re.compile(r"[0-9a-f]{64}|tmp\w{8}")  # a kernel, or a write that was stopped
 _VECTOR_FEATURE = re.compile(r"\+((?:sse|avx|amx|fma|f16c|neon|sve|fullfp16|bf16)[\w.-]*)")
-
-
-def _cache_entries() -> list[Path]:
-    """Only what the compiler wrote, as HEADRACE_CACHE may name a folder that holds more."""
-    place = cache.folder()
-    return [path for path in place.iterdir() if _ENTRY.fullmatch(path.name)] if place.is_dir() else []
 
 
 def describe_cache() -> dict[str, Any]:
     """The cache's folder, and how much it holds."""
-    entries = _cache_entries()
+    entries = cache.entries()
     return {"folder": str(cache.folder()), "entries": len(entries), "bytes": sum(map(_size, entries))}
 
 
@@ -40,7 +33,7 @@ def _size(path: Path) -> int:
 def clear_cache() -> dict[str, Any]:
     """Remove all machine code, and describe what there was. Running programs are not disturbed."""
     before = describe_cache()
-    for path in _cache_entries():
+    for path in cache.entries():
         path.unlink(missing_ok=True)
     return before
 

@@ -6,11 +6,13 @@ import contextlib
 import hashlib
 import os
 import random
+import re
 import tempfile
 from pathlib import Path
 
 _MOST_ENTRIES = 20_000  # a few kilobytes each
 _DIGEST_BYTES = 32
+_ENTRY = re.compile(r"[0-9a-f]{64}|tmp\w{8}")  # a kernel, or a write that was stopped
 
 
 def folder() -> Path:
@@ -54,10 +56,16 @@ def write(key: str, content: bytes) -> None:
         except OSError:
             os.unlink(temporary)
         if random.SystemRandom().randrange(500) == 0:  # listing the folder is too slow for every write
-            _trim(place)
+            _trim()
 
 
-def _trim(place: Path) -> None:
-    entries = sorted(os.scandir(place), key=lambda entry: entry.stat().st_atime)
-    for entry in entries[: max(len(entries) - _MOST_ENTRIES, 0)]:
-        os.unlink(entry.path)
+def entries() -> list[Path]:
+    """Only what `write` made, as HEADRACE_CACHE may name a folder that holds more."""
+    place = folder()
+    return [path for path in place.iterdir() if _ENTRY.fullmatch(path.name)] if place.is_dir() else []
+
+
+def _trim() -> None:
+    newest_first = sorted(entries(), key=lambda path: -path.stat().st_atime)
+    for path in newest_first[_MOST_ENTRIES:]:
+        path.unlink()

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from headrace.core import dtypes
 from headrace.core.context import settings
+from headrace.core.cores import allowed_cores
 
 _AVX2 = "+avx,+avx2,+fma,+f16c,+bmi,+bmi2"
 
@@ -84,7 +85,7 @@ def _cache_bytes() -> int:
 
 @functools.cache
 def _usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(allowed_cores())
     try:
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
         return min(cores, math.ceil(int(quota) / int(period)))

@@ -74,7 +74,8 @@ class Host:
         if "simplify" in self.ir.disabled or types & {dtypes.variant, dtypes.resource}:
             return self.call(call, operands, outputs, reason)
         keys = [constant_key(t) if isinstance(t, EagerTensor) else self._export(t)[0][0] for t in inputs]
-        key = call.op, *call.attrs.items(), *keys, *outputs
+        # To a kernel, 2 may not be 2.0, nor 0.0 be -0.0.
+        key = call.op, *call.attrs.items(), repr(call.attrs), *keys, *outputs
         if key not in self._kernel_calls or not self._kernel_calls[key][0].is_open:
             self._kernel_calls[key] = self.ir.block, call, self.call(call, operands, outputs, reason)
         return self._kernel_calls[key][2][:]
