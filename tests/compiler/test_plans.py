@@ -243,3 +243,14 @@ def test_eager_arithmetic_stops_planning_for_shapes_that_do_not_come_back(monkey
     planned = eager._compiled.cache_info().currsize
     np.testing.assert_array_equal(tf.constant(photo) / 255, photo / 255)
     assert 0 < planned < 50 and eager._compiled.cache_info().currsize == planned + 1
+
+
+def test_a_count_is_not_taken_from_a_list_that_the_loop_rewrites():
+    def steps(x):
+        strides, i, count = tf.TensorArray(tf.int32, 2, element_shape=()), tf.constant(0), 0
+        while i < 12:
+            i += 1 + strides.read(0)
+            strides, count = strides.write(0, x), count + 1
+        return count
+
+    assert tf.function(steps)(tf.constant(3)) == 4

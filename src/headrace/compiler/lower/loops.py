@@ -8,8 +8,10 @@ iteration that slices less than the others, as a short last batch does, is lower
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from headrace.compiler.ir import Loop, Value
@@ -26,6 +28,7 @@ from headrace.core import dtypes
 from headrace.core.graph import Graph, shape_or_handle
 from headrace.core.op import Effect
 from headrace.core.tensor import Tensor
+from headrace.ops.control_flow import derived
 
 _GOES_ON, _ITERATION, _FIRST_SLOT = range(3)  # positions among the lowered loop's variables
 
@@ -49,6 +52,24 @@ def _appends(body: Graph, slot: int) -> int | None:
     ):
         result, count = result.op.inputs[0], count + (result.op.type != "Identity")
     return count if result is body.inputs[slot] else None
+
+
+def _only_collects(cond: Graph, body: Graph, slot: int) -> bool:
+    """Whether a loop variable is a list that the loop writes and never looks at."""
+    chain = [body.outputs[slot]]
+    while chain[-1].op.type in ("Identity", "TensorListPushBack", "TensorListSetItem"):
+        chain.append(chain[-1].op.inputs[0])
+    body_uses, cond_uses = (derived(graph, "uses", partial(_uses, graph)) for graph in (body, cond))
+    return (
+        chain[-1] is body.inputs[slot]
+        and all(body_uses[id(tensor)] == 1 for tensor in chain)
+        and not cond_uses[id(cond.inputs[slot])]
+    )
+
+
+def _uses(graph: Graph) -> Counter[int]:
+    operands = [tensor for node in graph.live_nodes() for tensor in node.inputs]
+    return Counter(map(id, [*operands, *graph.outputs]))
 
 
 class _Body(NamedTuple):
@@ -107,7 +128,14 @@ class _Loop:
         """The first attempt whose assumptions all hold."""
         while True:
             memory, inputs, outputs, goes_on = self._attempt()
-            if not (self._revise(memory, outputs) or self._find_count(inputs, outputs, goes_on)):
+            layouts, writes = dict(self.layouts), self.writes
+            is_revised = self._revise(memory, outputs)
+            # The count can be read from an attempt that was wrong only about lists that nothing reads.
+            is_trusted = writes == self.writes and all(
+                layout == self.layouts[slot] or _only_collects(self.cond, self.body, slot)
+                for slot, layout in layouts.items()
+            )
+            if not ((is_trusted and self._find_count(inputs, outputs, goes_on)) or is_revised):
                 return _Body(memory, outputs, goes_on)
 
     def _attempt(self) -> tuple[Memory, list[Tensor], list[Tensor], Shaped]:
@@ -181,7 +209,8 @@ class _Loop:
         if self.count:
             self.counters = lines
             # With the counters' ranges known, a shape that seemed to vary may not.
-            self.layouts = {slot: Layout.of(self.lower, self.operands[slot]) for slot in self.layouts}
+            varying = [slot for slot, layout in self.layouts.items() if layout.is_boxed]
+            self.layouts |= {slot: Layout.of(self.lower, self.operands[slot]) for slot in varying}
             return True
         growing = [slot for slot in self.growth if self.layouts[slot].dense]
         self.layouts.update({slot: Layout(dtypes.variant) for slot in growing})
