@@ -18,15 +18,19 @@ from headrace.transforms.rows import Rows
 from headrace.transforms.vectorize import Vectorizer
 
 _FEW_RANDOM_BLOCKS = 64  # for each row: more are made faster by machine code, row by row
+# Each op costs Python's time once for a block, so a long function takes larger blocks than suit the cache.
+_OPS_PER_BLOCK, _MOST_BLOCKS = 25, 8
 
 
 class _BlockVectorizer(Vectorizer):
     """Vectorizes eagerly, and notes the largest value, from which the size of the next block follows."""
 
     largest = 0  # bytes
+    ops = 0
 
     def _apply(self, node: Node, operands: list[Rows]) -> list[Rows]:
         results = super()._apply(node, operands)
+        self.ops += 1
         for tensor, varies in results:
             if varies:
                 self.largest = max(self.largest, _bytes(tensor))
@@ -66,10 +70,11 @@ def _as_rows(column: Array, dtype: Any) -> Rows:
 
 
 def apply(graph: Graph, block: Block, captured: Sequence[Tensor]) -> tuple[Block, int]:
-    """The results for all rows, and the bytes that one row needed. Raises if any row fails."""
+    """The results for all rows, and the bytes that one row counts for. Raises if any row fails."""
     inputs = [_as_rows(column, tensor.dtype) for column, tensor in zip(block.columns, graph.parameters)]
     vectorizer = _BlockVectorizer(block.size)
     results = vectorizer.replay(graph, [*inputs, *(Rows(tensor, False) for tensor in captured)])
     columns = [t._storage if varies else repeated(t._storage, block.size) for t, varies in results]
     result = Block(columns, block.size)
-    return result, max(result.row_bytes, vectorizer.largest // block.size)
+    row_bytes = max(result.row_bytes, vectorizer.largest // block.size)
+    return result, row_bytes // min(vectorizer.ops // _OPS_PER_BLOCK + 1, _MOST_BLOCKS)
