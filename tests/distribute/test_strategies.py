@@ -360,3 +360,18 @@ def test_a_merge_call_shares_the_traces_of_the_scope():
 def test_a_mean_of_integers_keeps_its_fraction(tf):
     strategies = tf.distribute.get_strategy(), tf.distribute.OneDeviceStrategy("CPU:0")
     return [each.reduce("MEAN", tf.constant([[1, 2], [2, 2]]), 0) for each in strategies]
+
+
+def test_input_goes_on_after_batches_that_fail():
+    import tensorflow as tf
+
+    def rows(_):
+        values = tf.data.Dataset.from_tensor_slices([[np.nan], [np.nan], [1.0], [np.nan], [2.0]])
+        return values.map(lambda x: tf.debugging.check_numerics(x, "bad row"))
+
+    strategy = mirrored(tf)
+    batches = iter(strategy.distribute_datasets_from_function(rows))
+    for _ in range(3):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="bad row"):
+            next(batches)
+    assert [strategy.gather(batch, 0).numpy().tolist() for batch in batches] == [[1, 2]]

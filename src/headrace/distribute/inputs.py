@@ -159,11 +159,11 @@ def _dealt(layout: _Layout, group: Group, *sources: Plan) -> Plan:
     def stream() -> Stream:
         streams, last = [singly(source.open()) for source in sources], None
         while True:
-            batches: list[Any] = [
-                next(each, None) for each in itertools.islice(itertools.cycle(streams), local)
-            ]
-            yield from (batch for batch in batches if type(batch) is Failure)
-            batches = [None if type(batch) is Failure else batch for batch in batches]
+            batches: list[Any] = []
+            for each in itertools.islice(itertools.cycle(streams), local):
+                while type(batch := next(each, None)) is Failure:
+                    yield batch
+                batches.append(batch)
             present = [batch for batch in batches if batch is not None]
             last = present[-1] if present else last
             count = int(workers.counted_sum(len(present))) if workers else len(present)
