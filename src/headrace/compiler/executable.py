@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from headrace.compiler.options import compile_policy, disabled_passes
+from headrace.compiler.patience import Patience
 from headrace.core import dtypes
 from headrace.core.context import context
 from headrace.core.graph import Const, Graph, Node
@@ -44,7 +46,7 @@ class Executable:
         ]
         self._passes_handles = any(tensor.dtype is dtypes.resource for tensor in graph.parameters)
         self._runs: dict[Hashable, Run] = {}
-        self._room = _PLANS_KEPT
+        self._room, self._patience = _PLANS_KEPT, Patience(self._nodes)
 
     def __call__(self, arguments: Sequence[Tensor]) -> list[Tensor]:
         type_of = self._type_of
@@ -53,6 +55,8 @@ class Executable:
             key = key, self._aliases(arguments)
         run = self._runs.get(key)
         if run is None:
+            if self._policy == "auto" and self._patience.waits(key, arguments):
+                return self._interpreter(arguments)
             run = self._runs[key] = self._prepare(arguments)
             if len(self._runs) > self._room:
                 self._runs.pop(next(iter(self._runs.copy())), None)
@@ -67,9 +71,13 @@ class Executable:
             for position, handle in handles
         )
 
+    @functools.cached_property
+    def _interpreter(self) -> Run:
+        return _Interpreter(self.graph, self._nodes)
+
     def _prepare(self, arguments: Sequence[Tensor]) -> Run:
         if self.interprets(arguments):
-            return _Interpreter(self.graph, self._nodes)
+            return self._interpreter
         runner = self.compile(arguments)
         self._room = min(max(_STEPS_KEPT // len(runner.plan.steps), _PLANS_KEPT), _MOST_PLANS)
         if self._passes_handles:
@@ -97,6 +105,7 @@ class Executable:
         templates = Templates() if "share" in self._disabled else family.setdefault("templates", Templates())
         plan = make_plan(self.graph, arguments, target, self._disabled, Executable, templates.lengths)
         table = Table(plan, target, templates, threaded="threads" not in self._disabled)
+        self._patience.note_plan(arguments, table.nanoseconds)
         return Runner(plan, table, family.setdefault("workspaces", []))
 
 

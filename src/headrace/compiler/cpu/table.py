@@ -58,6 +58,11 @@ class Table:
         return [buffer for buffer in self.buffers if buffer.home == home]
 
     @property
+    def nanoseconds(self) -> int:
+        """An estimate of the time that one thread needs to run each step after the prologue once."""
+        return int(self.rows[self.start :, Row.COST].sum())
+
+    @property
     def exits(self) -> list[Step]:
         """The steps that leave native code, other than to raise."""
         return [step for step in self.python_steps.values() if step.kind == "copy" or step.detail[0].reason]
