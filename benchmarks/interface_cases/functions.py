@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from interface_cases.common import case, floats, integers, weights
+from interface_cases.common import case, floats, integers, sequences, weights
 
 
 def calling(function, *arrays):
@@ -91,7 +91,7 @@ def decoding_with_a_growing_prefix(steps, width):
     return calling(decode, [1])
 
 
-@case("tf.function", (12, 16), (70, 128))
+@case("tf.function", (12, 16), (400, 128))
 def decoding_from_Python_with_a_cache(steps, width):
     (apply, _), first = network(width, 3), tf.constant(floats(1, width))
 
@@ -190,6 +190,81 @@ def k_means_with_masks(count, clusters):
         return centres
 
     return calling(step, floats(count, 7))
+
+
+@case("tf.function", (4, 12, 10), (32, 80, 96))
+def training_a_loop_as_long_as_the_longest_row(count, longest, width):
+    apply, matrices = network(width)
+
+    def step(x, lengths):
+        with tf.GradientTape() as tape:
+            state, outputs = tf.zeros([count, width]), tf.TensorArray(tf.float32, tf.reduce_max(lengths))
+            for t in tf.range(tf.reduce_max(lengths)):
+                state = tf.where(t < lengths[:, None], apply(state + x[:, t]), state)
+                outputs = outputs.write(t, state)
+            loss = tf.reduce_mean(tf.square(outputs.stack()))
+        return tape.gradient(loss, matrices)
+
+    return calling(step, floats(count, longest, width), integers(longest, count))
+
+
+@case("tf.function", (8, 3, 50), (40, 6, 4000))
+def beam_search(steps, beams, vocabulary):
+    table = tf.Variable(weights(vocabulary, 48) * 9)
+
+    def search(tokens, limit):
+        scores = tf.range(beams, dtype=tf.float32)
+        while tf.shape(tokens)[1] < limit:
+            tf.autograph.experimental.set_loop_options(
+                shape_invariants=[(tokens, tf.TensorShape([beams, None]))]
+            )
+            logits = tf.matmul(tf.reduce_mean(tf.gather(table, tokens), 1), table, transpose_b=True)
+            scores, best = tf.math.top_k(tf.reshape(scores[:, None] + tf.nn.log_softmax(logits), [-1]), beams)
+            tokens = tf.concat([tf.gather(tokens, best // vocabulary), best[:, None] % vocabulary], 1)
+        return scores
+
+    return calling(search, integers(vocabulary, beams, 1), steps)
+
+
+@case("tf.function", (10, 8), (900, 64))
+def ragged_embedding_step(count, width):
+    table, rows = tf.Variable(floats(1000, width)), tf.ragged.constant(sequences(count, 40))
+
+    @tf.function
+    def step(rows):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(tf.tanh(tf.reduce_mean(tf.gather(table, rows), 1)))
+        return tf.convert_to_tensor(tape.gradient(loss, table))
+
+    return lambda: step(rows)
+
+
+@case("tf.function", (30,), (2500,))
+def detection_postprocessing(count):
+    def best(corners, logits):
+        boxes, scores = tf.concat([corners, corners + 0.4], 1), tf.reduce_max(tf.sigmoid(logits), 1)
+        boxes, scores = boxes[scores > 0.8], scores[scores > 0.8]
+        return tf.gather(boxes, tf.image.non_max_suppression(boxes, scores, 50))
+
+    return calling(best, floats(count, 2), floats(count, 20))
+
+
+@case("tf.function", (20,), (400,))
+def environment_steps_in_Python(steps):
+    apply, _ = network(4)
+
+    def episode(state):
+        rewards = tf.TensorArray(tf.float32, 0, dynamic_size=True)
+        for t in tf.range(steps):
+            action = tf.argmax(apply(state[None])[0], output_type=tf.int32)
+            state = tf.numpy_function(lambda s, a: s * 0.9 + 0.1 * a.item(), [state, action], tf.float32)
+            state.set_shape([4])
+            rewards = rewards.write(t, state[0])
+            if state[0] > 9:
+                break
+        return rewards.stack()
+
+    return calling(episode, floats(4))
 
 
 def derivatives(kind, count, width):

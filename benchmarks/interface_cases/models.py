@@ -146,6 +146,29 @@ def fit_with_preprocessing_layers(count):
     return fitting(model, "adam", [tf.constant(floats(count, 6)), words], floats(count), validation_split=0.2)
 
 
+@case("Keras", (8, 16), (40, 64))
+def generate_from_a_growing_prompt(steps, width):
+    model = reader(width, layers.GRU(width))
+
+    def run():
+        function, tokens = tf.function(model, reduce_retracing=True), [[5]]
+        for _ in range(steps):
+            tokens[0].append(int(abs(function(tf.constant(tokens))[0, 0]) * 99) + 1)
+        return len(tokens[0])
+
+    return run
+
+
+@case("Keras", (100, 300), (2000, 20_000))
+def fit_on_sparse_inputs(count, width):
+    places = np.stack(
+        [np.arange(count).repeat(5), np.sort(integers(width // 5, count, 5) * 5 - range(5)).ravel()], 1
+    )
+    x = tf.sparse.reorder(tf.SparseTensor(places, floats(count * 5), [count, width]))
+    model = seeded(keras.Sequential([keras.Input([width], sparse=True), layers.Dense(16), layers.Dense(1)]))
+    return fitting(model, "adam", tf.data.Dataset.from_tensor_slices((x, floats(count))).batch(50))
+
+
 @case("Keras", (200,), (5000,))
 def adapt(count):
     texts, numbers = tf.data.Dataset.from_tensor_slices(sentences(count)).batch(64), floats(count, 20)

@@ -207,3 +207,42 @@ def reduce_and_loop_in_function(count, width):
         return result
 
     return lambda: (total(), rows.reduce(0.0, lambda state, batch: state + tf.reduce_max(batch)))
+
+
+@case("tf.data", (300, 4), (6000, 25))
+def make_csv_dataset(count, columns):
+    lines = [",".join(f"c{n}" for n in range(columns)) + ",town"]
+    lines += [",".join(f"{x:.3f}" for x in row) + ",Oslo" for row in floats(count, columns)]
+    tf.io.write_file("table.csv", "\n".join(lines))
+    rows = tf.data.experimental.make_csv_dataset("table.csv", 32, num_epochs=1, shuffle_seed=1)
+    return one_pass(rows.map(lambda row: row["c0"] + row["c1"]))
+
+
+@case("tf.data", (60,), (900,))
+def text_dataset_from_directory(count):
+    for number, text in enumerate(sentences(count)):
+        tf.io.write_file(f"texts/{number % 2}/{number}.txt", text * 4)
+    texts = keras.utils.text_dataset_from_directory("texts", shuffle=False)
+    return one_pass(texts.map(lambda text, label: (tf.strings.length(text), label)))
+
+
+@case("tf.data", (200,), (3000,))
+def sentences_tokenized_one_by_one(count):
+    layer = keras.layers.TextVectorization(max_tokens=800)
+    layer.adapt(sentences(300))
+    rows = Dataset.from_tensor_slices(sentences(count)).map(
+        lambda text: tf.concat([[1], layer(text), [2]], 0)
+    )
+    return one_pass(rows.shuffle(100, seed=1).padded_batch(32))
+
+
+@case("tf.data", (3000, 20), (200_000, 100))
+def characters_in_sequences(count, length):
+    rows = Dataset.from_tensor_slices(integers(65, count)).batch(length + 1, drop_remainder=True)
+    return one_pass(rows.map(lambda row: (row[:-1], row[1:])).shuffle(500, seed=1).batch(64))
+
+
+@case("tf.data", (200, 20), (2000, 200))
+def ragged_batches_and_running_totals(count, longest):
+    totals = ragged_dataset(count, longest).scan(0, lambda total, row: (total + tf.size(row), row + total))
+    return one_pass(totals.ragged_batch(16).map(lambda rows: tf.reduce_max(rows, 1)))
