@@ -158,6 +158,11 @@ def to_array(value: Any, dtype: DType | None = None, read_tensors: bool = False)
         return np.array(value), dtype
     if kind is int and (dtype is None or dtype is dtypes.int32) and -(2**31) <= value < 2**31:
         return np.array(value, np.int32), dtypes.int32
+    if kind is int and dtype is dtypes.int64 and -(2**63) <= value < 2**63:
+        return np.array(value, np.int64), dtype
+    if (kind is list or kind is tuple) and (dtype is None or dtype in dtypes.INDEX) and _are_sizes(value):
+        dtype = dtype or dtypes.int32
+        return np.array(value, dtype.numpy), dtype
     if isinstance(value, Dimension):
         return to_array(value.value, dtype)
     if isinstance(value, TensorShape):
@@ -170,6 +175,11 @@ def to_array(value: Any, dtype: DType | None = None, read_tensors: bool = False)
         if hasattr(value, "__array__") or isinstance(value, memoryview):
             return _from_numpy(np.asarray(value), dtype)
         return _from_python(value, dtype, read_tensors)
+
+
+def _are_sizes(items: Any) -> bool:
+    """Whether a sequence is like a shape or a list of axes: a few plain integers that fit in int32."""
+    return 0 < len(items) <= 32 and all(type(item) is int and -(2**31) <= item < 2**31 for item in items)
 
 
 def _from_numpy(array: Array, dtype: DType | None) -> tuple[Array, DType]:

@@ -44,11 +44,13 @@ class Signature:
         self._is_binary = [(argument.type, argument.is_list) for argument in self.inputs] == [
             ("T", False)
         ] * 2
+        self._takes_list = any(argument.is_list for argument in self.inputs)
+        self._gives_list = any(argument.is_list for argument in self.outputs)
         self.returns_one = len(self.outputs) == 1 and not self.outputs[0].is_list
 
     def spread(self, count: int) -> Sequence[Argument]:
         """The argument that each of `count` flattened inputs belongs to."""
-        return _spread(self.inputs, count)
+        return _spread(self.inputs, count) if self._takes_list else self.inputs
 
     def convert(self, values: Sequence[Any]) -> list[Tensor]:
         """Make tensors of all inputs. Plain values take the dtype of tensors that share their variable."""
@@ -58,22 +60,25 @@ class Signature:
                 return [x, from_array(*to_array(y, x.dtype))]
             if isinstance(y, Tensor) and type(x) in (float, int):
                 return [from_array(*to_array(x, y.dtype)), y]
-        arguments = self.spread(len(values))
-        bound = dict(_FIXED)
-        tensors = list(values)
-        for wants_tensor in (True, False):
-            for position, (argument, value) in enumerate(zip(arguments, values, strict=True)):
-                if hasattr(value, "__tf_tensor__") is not wants_tensor:
+        bound: dict[str, DType] = {}
+        tensors, plain = list(values), []
+        for position, (argument, value) in enumerate(zip(self.spread(len(values)), values, strict=True)):
+            if not isinstance(value, Tensor):
+                if not hasattr(value, "__tf_tensor__"):
+                    plain.append((position, argument.type, value))
                     continue
-                allowed = self.allowed.get(argument.type)
-                dtype = None if wants_tensor else bound.get(argument.type)
-                if dtype is None and allowed and dtypes.float32 not in allowed and _is_empty_list(value):
-                    dtype = dtypes.int32
-                elif dtype is None and allowed == dtypes.INDEX and _has_other_tensor(value, allowed):
-                    dtype = dtypes.int32  # so sizes that were computed in floats make a shape
-                tensors[position] = tensor = convert_to_tensor(value, dtype)
-                if allowed is not None:
-                    bound.setdefault(argument.type, tensor.dtype)
+                tensors[position] = value = convert_to_tensor(value)
+            if argument.type in self.allowed:
+                bound.setdefault(argument.type, value.dtype)
+        for position, variable, value in plain:
+            dtype, allowed = bound.get(variable) or _FIXED.get(variable), self.allowed.get(variable)
+            if type(value) in (float, int):
+                tensor = from_array(*to_array(value, dtype))
+            else:
+                tensor = convert_to_tensor(value, dtype or _index_dtype(value, allowed))
+            tensors[position] = tensor
+            if allowed is not None:
+                bound.setdefault(variable, tensor.dtype)
         return tensors
 
     def check(self, inputs: Sequence[DType], attrs: dict[str, Any]) -> list[DType | tuple[DType, ...]]:
@@ -107,6 +112,8 @@ class Signature:
 
     def spread_outputs(self, types: Sequence[DType | tuple[DType, ...]], count: int) -> list[DType]:
         """The dtype of each of `count` flattened outputs."""
+        if not self._gives_list:
+            return list(types)  # type: ignore[arg-type]
         if any(type(dtype) is tuple for dtype in types):
             return [each for dtype in types for each in (dtype if isinstance(dtype, tuple) else [dtype])]
         by_name: dict[Argument, Any] = dict(zip(self.outputs, types, strict=True))
@@ -115,10 +122,15 @@ class Signature:
 
 def _spread(arguments: Sequence[Argument], count: int) -> Sequence[Argument]:
     lists = sum(argument.is_list for argument in arguments)
-    if not lists:
-        return arguments
     length = (count - len(arguments) + lists) // lists
     return [argument for argument in arguments for _ in range(length if argument.is_list else 1)]
+
+
+def _index_dtype(value: Any, allowed: frozenset[DType] | None) -> DType | None:
+    """int32 for a list of sizes that would come out as floats: it is empty, or was computed in floats."""
+    if allowed and dtypes.float32 not in allowed and _is_empty_list(value):
+        return dtypes.int32
+    return dtypes.int32 if allowed == dtypes.INDEX and _has_other_tensor(value, dtypes.INDEX) else None
 
 
 def _is_empty_list(value: Any) -> bool:
