@@ -89,3 +89,19 @@ def test_empty_tensors(shape):
 
     for found, wanted in zip(tf.function(work)(tf.ones(shape)), work(tf.ones(shape)), strict=True):
         np.testing.assert_array_equal(found, wanted, strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.uint16, np.int32, np.uint32])
+def test_integer_division_is_exact_beside_multiples(dtype):
+    generator, limits = np.random.default_rng(0), np.iinfo(dtype)
+    x, y = generator.integers(limits.min, limits.max, (2, 3000), dtype, endpoint=True)
+    y = y >> generator.integers(0, limits.bits, 3000, dtype) | 1
+    x = np.stack([x, x - x % y, x - x % y - 1])
+    with np.errstate(over="ignore"):
+        np.testing.assert_array_equal(tf.function(lambda x, y: [x // y, x % y])(x, y), [x // y, x % y])
+
+
+def test_a_depthwise_filter_may_be_a_strided_view():
+    x, w = (np.random.default_rng(0).normal(size=n).astype("f") for n in ([2, 9, 9, 24], [3, 3, 24, 5]))
+    found = tf.function(lambda x, w: tf.nn.depthwise_conv2d(x, w[..., 2:3], [1] * 4, "SAME"))(x, w)
+    np.testing.assert_allclose(found, tf.nn.depthwise_conv2d(x, w[..., 2:3], [1] * 4, "SAME"), atol=1e-5)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.compiler.cpu.builder import BOOL, BYTE, F32, I32, I64, Code, Type, Val
+from headrace.compiler.cpu.builder import BOOL, BYTE, F32, F64, I32, I64, Code, Type, Val
 from headrace.compiler.cpu.functions import from_libm, transcendental
 from headrace.core import dtypes
 from headrace.core.dtypes import DType
@@ -92,6 +92,15 @@ def combine(op: str, a: Val, b: Val) -> Val:
     return b.differs(b).select(b, result) if a.type.kind == "f" else result
 
 
+def _quotient_and_rest(x: Val, y: Val, is_constant: bool) -> tuple[Val, Val]:
+    """Vectors cannot divide integers, but floats that hold all of their bits truncate to the same."""
+    if is_constant or x.type.bits > 32 or x.type.lanes == 1 or x.code.target.pointer_bits < 64:
+        return x.binary("div", y), x.binary("rem", y)
+    real = F64 if x.type.bits == 32 else F32
+    quotient = (x.convert(real) / y.convert(real)).convert(x.type)
+    return quotient, x - quotient * y
+
+
 def _divide(op: str, x: Val, y: Val) -> Val:
     if x.type.kind == "f":
         if op == "div":
@@ -101,7 +110,8 @@ def _divide(op: str, x: Val, y: Val) -> Val:
         # The processor traps on zero, which an earlier step has reported, and on the minimum over -1.
         negates = y.equals(-1) if y.type.kind == "i" else y.code.constant(BOOL, 0)
         safe = (y.equals(0) | negates).select(1, y)
-        quotient, rest = negates.select(-x, x.binary("div", safe)), x.binary("rem", safe)
+        quotient, rest = _quotient_and_rest(x, safe, is_constant=not y.name.startswith("%"))
+        quotient = negates.select(-x, quotient)
     if op in ("div", "rem"):
         return quotient if op == "div" else rest
     rounded_up = rest.differs(0) & (rest < 0).differs(y < 0)

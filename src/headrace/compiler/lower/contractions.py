@@ -22,6 +22,7 @@ Pads = Sequence[Sequence[int]]
 _MOST_TERMS = 1024  # in one pass: a panel of the right operand then stays in the second-level cache
 _MOST_PASSES = 16
 _MOST_UNROLLED = 25  # terms that are written out, as in a depthwise convolution, to fuse with what follows
+_MANY_READS = 32  # of each element: from here on, a copy costs next to nothing
 _FEW_RESULTS = 1 << 15  # up to here, partial sums side by side cost little and can go to different threads
 
 
@@ -109,9 +110,10 @@ def _as_dot(
 
 def _without_tiles(left: Operand, right: Operand, results: list[int], terms: list[int]) -> Shaped:
     count = math.prod(terms)
+    left, right = (_gathered_once(x, count * math.prod(results)) for x in (left, right))
     a_view, b_view = (x.array.strided([*results, *terms], x.strides, x.offset) for x in (left, right))
     kept, summed = list(range(len(results))), list(range(len(results), a_view.rank))
-    if count > 1 and all(_runs_along_terms(view.value) for view in (a_view, b_view)):
+    if count > 1 and all(_is_dense(view.value) for view in (a_view, b_view)):
         return reduce(a_view * b_view, "add", summed)
     a_view, b_view = (view.transpose(summed + kept) for view in (a_view, b_view))
     if count > _MOST_UNROLLED or not a_view.dtype.is_floating:
@@ -123,8 +125,17 @@ def _without_tiles(left: Operand, right: Operand, results: list[int], terms: lis
     return total
 
 
-def _runs_along_terms(value: Value) -> bool:
-    return value.op != "view" or value.attr.dims[-1][1] in (0, 1)
+def _gathered_once(operand: Operand, reads: int) -> Operand:
+    """A view of scattered elements that are each read many times is copied, so that vectors can load it."""
+    array = operand.array
+    if reads < _MANY_READS * array.size or _is_dense(array.value):
+        return operand
+    return operand._replace(array=array.apply("copy"))
+
+
+def _is_dense(value: Value) -> bool:
+    """Whether its last axis steps by one element or by none."""
+    return value.op != "view" or not value.attr.dims or value.attr.dims[-1][1] in (0, 1)
 
 
 def readings(operand: Operand, extents: Ints) -> list[tuple[Value, Window]]:
