@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,15 +21,14 @@ from headrace.ops import (
     extents,
     gather,
     joining,
+    machine_code,
     reductions,
     shapes,
 )
 from headrace.ops.comparison import SelectV2
 from headrace.ops.image import layout
 
-Overlaps = Callable[[Array, Array], Array]  # from m and n indices to [m, n] overlaps
-
-_BLOCK = 64  # candidates that are compared with each other at once
+_FEW_SCORES = 256  # a stable sort of these takes less time than looking for ties
 _TYPES = frozenset({dtypes.float16, dtypes.float32})
 _INPUTS = "boxes: T, scores: T, max_output_size: int32"
 _THRESHOLDS = "iou_threshold: T_threshold, score_threshold: T_threshold"
@@ -73,67 +71,43 @@ CombinedNonMaxSuppression = _suppression(
 )
 
 
-def _box_overlaps(boxes: Array) -> Overlaps:
-    """Intersection over union, for boxes given by any two opposite corners."""
-    corners = boxes.T.astype(np.float32)
-    low, high = np.minimum(corners[:2], corners[2:]), np.maximum(corners[:2], corners[2:])
-    areas = (high[0] - low[0]) * (high[1] - low[1])
+def _loops() -> Any:
+    return machine_code.loops("suppression")
 
-    def overlaps(these: Array, those: Array) -> Array:
-        sides = np.minimum(high.take(these, 1)[..., None], high.take(those, 1)[:, None])
-        sides -= np.maximum(low.take(these, 1)[..., None], low.take(those, 1)[:, None])
-        np.maximum(sides, 0, out=sides)
-        shared = sides[0] * sides[1]
-        return np.fmax(shared / (areas[these, None] + areas[those] - shared), 0)  # 0 for empty boxes
 
-    return overlaps
+def _overlaps_with(boxes: Array, best: Any) -> Array:
+    """Intersection over union with one of the boxes, which are columns of top, left, bottom and right."""
+    low, high = boxes[:2], boxes[2:]
+    sides = np.maximum(np.minimum(high, high[:, best, None]) - np.maximum(low, low[:, best, None]), 0)
+    shared, areas = sides[0] * sides[1], (high[0] - low[0]) * (high[1] - low[1])
+    return np.fmax(shared / (areas[best] + areas - shared), 0)  # 0 for empty boxes
 
 
 def _ranked(scores: Array, floor: Any) -> Array:
     """The indices of the scores above `floor`, best first, and among equals the earliest."""
     (above,) = (scores > floor).nonzero()
     keys = -scores[above]
+    if len(keys) < _FEW_SCORES:
+        return above[keys.argsort(kind="stable")]
     order = keys.argsort()
     has_ties = not np.diff(keys[order]).all() or np.isinf(keys).any()
     return above[keys.argsort(kind="stable") if has_ties else order]  # which is several times slower
 
 
-def _greedy(overlaps: Overlaps, candidates: Array, limit: int, threshold: Any) -> list[int]:
-    kept: list[int] = []
-    start, reach = 0, _BLOCK
-    while start < len(candidates) and len(kept) < limit:
-        block = candidates[start : start + reach]
-        clear = np.arange(len(block))
-        if kept:
-            clear = clear[~(overlaps(np.array(kept), block) > threshold).any(0)][:_BLOCK]
-        block = block[clear]
-        start += clear[-1] + 1 if len(clear) == _BLOCK else reach
-        if len(clear) < _BLOCK // 2:  # most were dropped, so look further ahead to fill the next block
-            reach = min(2 * reach, 8 * _BLOCK)
-        clashes = np.zeros((len(block), _BLOCK), bool)
-        clashes[:, : len(block)] = overlaps(block, block) > threshold
-        rivals, dropped = np.packbits(clashes, 1, "little").view("<u8")[:, 0].tolist(), 0  # sets of bits
-        for position, index in enumerate(block.tolist()):
-            if not dropped >> position & 1:
-                kept.append(index)
-                dropped |= rivals[position]
-    return kept[:limit]
-
-
-def _soft(
-    overlaps: Overlaps, scores: Array, limit: int, floor: Any, sigma: Any
-) -> tuple[list[int], list[float]]:
+def _soft(boxes: Array, scores: Array, limit: int, floor: Any, sigma: Any) -> tuple[list[int], list[float]]:
     """Overlapping boxes lose score instead of being dropped."""
     (candidates,) = (scores > floor).nonzero()
+    corners = boxes[candidates].T.astype(np.float32, order="C")
+    corners = np.concatenate([np.minimum(corners[:2], corners[2:]), np.maximum(corners[:2], corners[2:])])
     current, kept, kept_scores = scores[candidates].astype(np.float32), list[int](), list[float]()
     while len(candidates) and len(kept) < limit:
         best = current.argmax()
         kept.append(candidates[best])
         kept_scores.append(current[best])
-        current *= np.exp(-0.5 / sigma * overlaps(candidates[best : best + 1], candidates)[0] ** 2)
+        current *= np.exp(-0.5 / sigma * _overlaps_with(corners, best) ** 2)
         alive = current > floor
         alive[best] = False
-        candidates, current = candidates[alive], current[alive]
+        candidates, current, corners = candidates[alive], current[alive], corners.compress(alive, 1)
     return kept, kept_scores
 
 
@@ -173,9 +147,9 @@ def _select(
 ) -> list[Any]:
     _check_limits(limit, threshold, sigma)
     if sigma > 0:
-        kept, kept_scores = _soft(_box_overlaps(boxes), scores, int(limit), floor, sigma)
+        kept, kept_scores = _soft(boxes, scores, int(limit), floor, sigma)
     else:
-        kept = _greedy(_box_overlaps(boxes), _ranked(scores, floor), int(limit), threshold)
+        kept = _loops().by_boxes(boxes, _ranked(scores, floor), int(limit), threshold).tolist()
         kept_scores = scores[kept].tolist()
     padding = [0] * (int(limit) - len(kept)) if pad_to_max_output_size else []
     return [kept + padding, kept_scores + padding, len(kept)]
@@ -203,9 +177,7 @@ def _given_overlaps_shape(overlaps: Tensor, scores: Tensor, *limits: Tensor) -> 
 @NonMaxSuppressionWithOverlaps.kernel
 def _select_by_overlaps(overlaps: Array, scores: Array, limit: Array, threshold: Array, floor: Array) -> Any:
     _check_limits(limit)
-    return _greedy(
-        lambda kept, others: overlaps[others, kept[:, None]], _ranked(scores, floor), int(limit), threshold
-    )
+    return _loops().by_overlaps(overlaps, _ranked(scores, floor), int(limit), threshold)
 
 
 def _room(total: Any, per_class: Any, classes: Any, pad_per_class: bool) -> Any:
@@ -250,14 +222,12 @@ def _combined(
     best_boxes, (best_scores, labels) = np.zeros((images, room, 4)), np.zeros((2, images, room))
     counts = np.zeros(images, int)
     for image in range(images):
-        overlaps, bar = _box_overlaps(boxes[image].reshape(-1, 4)), floor
+        corners, bar = np.ascontiguousarray(boxes[image]).reshape(-1, 4), floor
         found = np.zeros((2, 0), int)  # rows of boxes and of classes, best first
         for label in range(classes):
             stride, offset = (1, 0) if is_shared else (classes, label)
             candidates = _ranked(scores[image, :, label], bar) * stride + offset
-            kept = (
-                np.array(_greedy(overlaps, candidates, min(int(per_class), room), threshold), int) // stride
-            )
+            kept = _loops().by_boxes(corners, candidates, min(int(per_class), room), threshold) // stride
             found = np.concatenate([found, [kept, np.full_like(kept, label)]], 1)
             found = found[:, _ranked(scores[image, *found], floor)[:room]]
             if found.shape[1] == room:  # later classes need not look below the worst that has a place
