@@ -113,6 +113,8 @@ def words_of(wide: Array) -> Array:
 
 def word_array(key: Array, counter: Array, count: int) -> Array:
     """`random_words` for kernels."""
+    if count >= 4 * MANY_BLOCKS or machine_code.is_at_hand():
+        return machine_code.loops("random").first_words(key, counter, count)
     return philox(words_of(key), words_of(counter), -(-count // 4)).reshape(-1)[:count]
 
 

@@ -24,7 +24,7 @@ def stream_for(seeds: dict[str, Any], name: str, *typed: Any) -> random_seeds.St
     """The op's own stream, or else the one for its seeds, its name and the dtypes of `typed`."""
     if seeds["_stream"] is not None:
         return seeds["_stream"]
-    types = [as_dtype(getattr(each, "dtype", each)) for each in typed]
+    types = [each if isinstance(each, DType) else as_dtype(each.dtype) for each in typed]
     return random_seeds.shared_stream(seeds["seed"], seeds["seed2"], name, *types)
 
 

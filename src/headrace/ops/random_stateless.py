@@ -263,12 +263,11 @@ def shuffled(value: Array, key: Array, counter: Array) -> Array:
     if not swaps:
         return value
     words = random_bits.word_array(key, counter, swaps)
-    rows = np.arange(swaps, dtype=np.uint32)
-    partners = rows + words % (len(value) - rows)
-    if swaps >= random_bits.MANY_BLOCKS or (swaps >= machine_code.MANY and machine_code.is_at_hand()):
-        return value.take(machine_code.loops("random").swapped_order(partners), axis=0)
+    if swaps >= random_bits.MANY_BLOCKS or machine_code.is_at_hand():
+        return value.take(machine_code.loops("random").shuffled_order(words), axis=0)
     order = list(range(len(value)))
-    for row, partner in enumerate(partners.tolist()):
+    for row, word in enumerate(words.tolist()):
+        partner = row + word % (len(order) - row)
         order[row], order[partner] = order[partner], order[row]
     return value[order]
 
@@ -324,14 +323,13 @@ def categorical_array(logits: Array, samples: int, key: Array, counter: Array) -
     batch, classes = logits.shape
     _require_classes(classes)
     words = random_bits.word_array(key, counter, 2 * batch * samples)
-    units = unit_float_array(words, float64).reshape(batch, samples)
     if logits.size >= 16 * random_bits.MANY_BLOCKS or machine_code.is_at_hand():
-        return machine_code.loops("random").classes_at(logits, units)
+        return machine_code.loops("random").classes_at(logits, words, samples)
     totals = logits.astype(np.float64)
     np.copyto(totals, -np.inf, where=~np.isfinite(totals))
     totals -= totals.max(axis=1, keepdims=True, initial=np.finfo(np.float64).min)
     np.exp(totals, out=totals).cumsum(axis=1, out=totals)
-    targets = units * totals[:, -1:]
+    targets = unit_float_array(words, float64).reshape(batch, samples) * totals[:, -1:]
     if samples == 1:
         return (totals <= targets).sum(axis=1, keepdims=True)
     found = [row.searchsorted(wanted, "right") for row, wanted in zip(totals, targets, strict=True)]
