@@ -153,3 +153,45 @@ def test_many_indices(tf):
     for indices, segments in ([0, 7], [0, 1]), ([-1, 0], [0, 1]), ([0, 1, 2], [5, 6, 1]), ([0], [-1]):
         answers.append(outcome(lambda: sums[0](data=data, indices=indices, segment_ids=segments)))
     return answers
+
+
+@same_as_tensorflow
+def test_many_boxes(tf):
+    generator = np.random.default_rng(0)
+    boxes, scores = generator.random((400, 4), np.float32), generator.random(400, np.float32)
+    boxes[::50, 2] = boxes[::50, 0]  # empty
+    overlaps = (generator.random((400, 400), np.float32) ** 20).round(3)
+    return [
+        (
+            tf.image.non_max_suppression(boxes, scores, limit, threshold, 0.1),
+            tf.image.non_max_suppression_overlaps(overlaps, scores, limit, threshold),
+        )
+        for limit in (0, 16, 17, 1000)
+        for threshold in (0.0, 0.4, 1.0)
+    ]
+
+
+@same_as_tensorflow
+def test_many_coordinates(tf):
+    tf.random.uniform([5000])  # which loads the compiler
+    shape = [20, 30, 17]
+    indices = np.argwhere(np.random.default_rng(0).random(shape) < 0.6)
+
+    def dense(indices):
+        return tf.sparse.to_dense(tf.SparseTensor(indices, tf.range(len(indices)), shape))
+
+    wrong = [np.vstack([indices, last]) for last in ([19, 29, 17], [19, 31, -1], indices[0])]
+    return dense(indices), [outcome(dense, each) for each in wrong]
+
+
+@pytest.mark.parametrize("source", [np.float32, np.float64])
+@pytest.mark.parametrize("target", [np.int32, np.int64])
+def test_one_float_that_does_not_fit_saturates_wherever_it_is(source, target):
+    import tensorflow as tf
+
+    limits = np.iinfo(target)
+    for value, wanted in (limits.max + 1, limits.max), (2 * limits.min, limits.min), (np.nan, 0):
+        for place in 0, 40, 66:
+            x = np.ones(67, source)
+            x[place] = value
+            assert tf.cast(x, target).numpy()[place] == wanted

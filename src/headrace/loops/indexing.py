@@ -1,8 +1,9 @@
-"""Loops that follow indices: distinct integers, sums of chosen rows, and lookups in a dict."""
+"""Loops that follow indices: distinct integers, flat positions, sums of chosen rows, and dict lookups."""
 
 from __future__ import annotations
 
 import functools
+import math
 import os
 from collections.abc import Callable
 from typing import Any
@@ -54,6 +55,25 @@ def distinct(keys: Array) -> list[Array]:
     wide = np.ascontiguousarray(keys, np.int64)
     found = native.run(_emit_distinct, wide, count, table, bits, _HASH_FACTOR, values, numbers)
     return [values[:found].astype(keys.dtype), numbers]
+
+
+def _emit_positions(code: Code, indices: Val, count: Val, sizes: Val, rank: Val, positions: Val) -> None:
+    with code.loop(0, count) as row:
+        position = Slot(code.constant(I64, 0))
+        with code.loop(0, rank) as axis:
+            index, size = word(indices, row * rank + axis).load(I64), word(sizes, axis).load(I64)
+            require(code, index.bitcast(U64) < size.bitcast(U64))
+            position.set(position.get() * size + index)
+        word(positions, row).store(position.get())
+
+
+def flat_positions(indices: Array, sizes: list[int]) -> Array | None:
+    """Rows of coordinates as positions in row-major order. None if they do not fit `sizes`, or int64."""
+    if indices.shape[1:] != (len(sizes),) or min(sizes) < 0 or math.prod(sizes) >= 2**63:
+        return None
+    wide, positions = np.ascontiguousarray(indices, np.int64), np.empty(len(indices), np.int64)
+    status = native.run(_emit_positions, wide, len(wide), np.array(sizes, np.int64), len(sizes), positions)
+    return None if status == GIVE_UP else positions
 
 
 @functools.cache

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -62,6 +63,9 @@ def _cast_shape(x: Tensor, DstT: DType, Truncate: bool) -> Shape:
 def _saturated(x: Array, dtype: DType) -> Array:
     """Floats as integers: the nearest limit where they do not fit, and 0 for NaN."""
     x = widened(x)
+    if dtype in INDEX:  # these take one instruction, which itself flags what does not fit
+        with contextlib.suppress(FloatingPointError), np.errstate(invalid="raise"):
+            return x.astype(dtype.numpy)
     low, beyond = float(dtype.min), float(dtype.max + 1)  # both are exact, as the maximum is not
     result = x.astype(dtype.numpy)
     if x.size and not (low <= x.min() and x.max() < beyond):

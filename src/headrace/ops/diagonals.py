@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -82,7 +83,7 @@ class _Band(NamedTuple):
 def _band(k: Tensor | Array, align: str) -> _Band:
     if align not in _ALIGNMENTS:
         raise Invalid(f"`align` must be one of {', '.join(_ALIGNMENTS)}, not {align!r}.")
-    limits = np.ravel(k if isinstance(k, np.ndarray) else require_value(k)).tolist()
+    limits = np.asarray(k if isinstance(k, np.ndarray) else require_value(k)).ravel().tolist()
     if len(limits) not in (1, 2) or limits[0] > limits[-1]:
         raise Invalid(f"`k` must be one diagonal, or the lowest and the highest, not {limits}.")
     return _Band(limits[0], limits[-1], align)
@@ -229,13 +230,18 @@ def _band_part_shape(input: Tensor, num_lower: Tensor, num_upper: Tensor) -> Sha
     return input._shape
 
 
+@functools.lru_cache(maxsize=32)
+def _band_mask(rows: int, columns: int, lower: int, upper: int) -> Array:
+    """Each row is the last one moved along, so it is a view of one line."""
+    offsets = np.arange(-rows, columns)
+    line = ((lower < 0) | (-offsets <= lower)) & ((upper < 0) | (offsets <= upper))
+    return np.lib.stride_tricks.sliding_window_view(line, columns)[:0:-1]
+
+
 @MatrixBandPart.kernel
 def _band_part_kernel(input: Array, num_lower: Array, num_upper: Array) -> Array:
-    rows, columns = np.arange(input.shape[-2])[:, None], np.arange(input.shape[-1])
-    lower, upper, zero = num_lower.item(), num_upper.item(), creation.zeros_array((), input.dtype)
-    if lower >= 0:
-        input = np.where(rows - lower <= columns, input, zero)
-    return input if upper < 0 else np.where(rows + upper >= columns, input, zero)
+    inside = _band_mask(*input.shape[-2:], num_lower.item(), num_upper.item())
+    return np.where(inside, input, creation.zeros_array((), input.dtype))
 
 
 @MatrixBandPart.gradient

@@ -61,35 +61,38 @@ def _letters(term: str) -> str:
     return term.replace(_DOTS, "")
 
 
-def _input_labels(term: str, x: Tensor) -> list[Label]:
-    if x.ndim is None and _DOTS in term:
-        raise NotKnown(f"The rank of {x!r} must be known.")
-    hidden = 0 if x.ndim is None else x.ndim - len(_letters(term))
+def _input_labels(term: str, shape: Shape) -> list[Label]:
+    if shape is None and _DOTS in term:
+        raise NotKnown(f"The rank of the operand {term!r} must be known.")
+    hidden = 0 if shape is None else len(shape) - len(_letters(term))
     if hidden < 0 or (hidden and _DOTS not in term):
-        raise Invalid(f"the term {term!r} does not fit an operand of shape {x.shape}.")
+        raise Invalid(f"the term {term!r} does not fit an operand of shape {shape}.")
     return _labels(term, hidden)
 
 
-def _label_all(inputs: Sequence[Tensor], equation: str) -> tuple[list[_Operand], list[Label]]:
-    if len(inputs) > 2:
+@functools.lru_cache(maxsize=256)
+def _label_all(equation: str, *given: Shape) -> tuple[list[list[Label]], list[Label], Shape]:
+    """For operands of these shapes: the labels of each, those of the output, and its shape."""
+    if len(given) > 2:
         raise Invalid("the op takes one or two operands. tf.einsum takes any number.")
     terms, output = _split(equation)
-    if len(terms) != len(inputs):
-        raise Invalid(f"{equation!r} has {len(terms)} operands, but {len(inputs)} were given.")
+    if len(terms) != len(given):
+        raise Invalid(f"{equation!r} has {len(terms)} operands, but {len(given)} were given.")
     if missing := set(_letters(output)) - set("".join(terms)):
         raise Invalid(f"the output of {equation!r} has {sorted(missing)}, which no operand has.")
-    operands = [_Operand(x, _input_labels(term, x)) for x, term in zip(inputs, terms)]
-    hidden = len({label for operand in operands for label in operand.labels if isinstance(label, int)})
+    labels = list(map(_input_labels, terms, given))
+    hidden = len({label for each in labels for label in each if isinstance(label, int)})
     if hidden and _DOTS not in output:
         raise Invalid(f"the operands of {equation!r} have axes under '...', so the output needs '...' too.")
-    return operands, _labels(output, hidden)
+    sizes, output_labels = _extents(labels, given), _labels(output, hidden)
+    return labels, output_labels, tuple(sizes[label] for label in output_labels)
 
 
-def _extents(operands: Sequence[_Operand]) -> dict[Label, int | None]:
+def _extents(labels: Sequence[list[Label]], given: Sequence[Shape]) -> dict[Label, int | None]:
     """The size of each label. Only axes under the dots broadcast."""
     sizes: dict[Label, int | None] = {}
-    for x, labels in operands:
-        for label, size in zip(labels, x._shape or [None] * len(labels)):
+    for each, shape in zip(labels, given):
+        for label, size in zip(each, shape or [None] * len(each)):
             known = sizes.setdefault(label, size)
             if isinstance(label, int):
                 (sizes[label],) = shapes.broadcast_shapes((known,), (size,)) or ()
@@ -102,9 +105,7 @@ def _extents(operands: Sequence[_Operand]) -> dict[Label, int | None]:
 
 @Einsum.shape
 def _einsum_shape(*inputs: Tensor, equation: str) -> Shape:
-    operands, output = _label_all(inputs, equation)
-    sizes = _extents(operands)
-    return tuple(sizes[label] for label in output)
+    return _label_all(equation, *[x._shape for x in inputs])[2]
 
 
 def _without_repeats(operand: _Operand) -> _Operand:
@@ -178,9 +179,8 @@ def _with_repeats(operand: _Operand, output: list[Label]) -> Tensor:
 
 @Einsum.composite
 def _einsum_body(*inputs: Tensor, equation: str) -> Tensor:
-    labelled, output = _label_all(inputs, equation)
-    _extents(labelled)  # which validates them
-    operands = [_without_repeats(operand) for operand in labelled]
+    labels, output, _ = _label_all(equation, *[x._shape for x in inputs])
+    operands = [_without_repeats(_Operand(x, each)) for x, each in zip(inputs, labels)]
     if len(operands) == 1:
         return shapes.identity(_with_repeats(_summed_to(operands[0], output), output))
     a, b = operands
@@ -198,8 +198,9 @@ def _kept_term(terms: Sequence[str], pair: tuple[int, int], output: str) -> str:
 
 def _cheapest_pair(terms: Sequence[str], tensors: Sequence[Tensor]) -> tuple[int, int]:
     """The two operands whose product takes the fewest multiplications. Outer products come last."""
+    given = [x._shape for x in tensors]
     try:
-        sizes = _extents([_Operand(x, _input_labels(term, x)) for term, x in zip(terms, tensors)])
+        sizes = _extents(list(map(_input_labels, terms, given)), given)
     except (NotKnown, Invalid):
         return 0, 1
 

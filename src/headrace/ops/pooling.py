@@ -15,7 +15,7 @@ from headrace.core.errors import Invalid
 from headrace.core.op import REQUIRED, Call, Op, Weight
 from headrace.core.shape import Shape
 from headrace.core.static import require_value, value_as_shape
-from headrace.core.tensor import Tensor
+from headrace.core.tensor import Array, Tensor
 from headrace.ops import (
     arithmetic,
     casts,
@@ -99,16 +99,20 @@ class Pool:
         chosen = comparison.SelectV2(self._winners(x), self._unfold(values, 0), 0)
         return self.slide.from_channels_last(reductions.reduce_sum(chosen, self._window_axes))
 
-    def _over_counts(self, x: Tensor) -> Tensor:
-        """A channels-last output divided by how much of each window lies inside the input."""
-        if not self._is_padded:
-            return x / math.prod(self.window)
+    @functools.cached_property
+    def _counts(self) -> Array:
         counts = np.ones((), int)
         axes = zip(self._image[1:-1], self.places, self.window, self.slide.strides, self._steps["pads"])
         for size, places, taps, stride, (before, _) in axes:
             starts = np.arange(places) * stride - before
             counts = np.multiply.outer(counts, np.minimum(starts + taps, size) - np.maximum(starts, 0))
-        return x / from_array(counts[..., None].astype(x.dtype.numpy), x.dtype)
+        return counts[..., None]
+
+    def _over_counts(self, x: Tensor) -> Tensor:
+        """A channels-last output divided by how much of each window lies inside the input."""
+        if not self._is_padded:
+            return x / math.prod(self.window)
+        return x / from_array(self._counts.astype(x.dtype.numpy), x.dtype)
 
     def average(self, x: Tensor) -> Tensor:
         totals = reductions.reduce_sum(self._unfold(casts.widen(x), 0), self._window_axes)
@@ -118,6 +122,9 @@ class Pool:
         """The adjoint of `average`."""
         shares = self._per_window(self._over_counts(self.slide.to_channels_last(casts.widen(cotangent))))
         return casts.cast(self._fold(shapes.broadcast_to(shares, self._unfolded)), cotangent.dtype)
+
+
+_pool = functools.lru_cache(maxsize=64)(Pool)
 
 
 def _lowest(x: Tensor) -> Any:
@@ -146,22 +153,22 @@ def _max_pool_ops(name: str, rank: int, **explicit: Any) -> tuple[Op, Op, Op]:
     backward = Op(f"{name}Grad{operands}", attrs=attrs | explicit, T=REAL, weight=Weight.HEAVY)
     second = Op(f"{name}GradGrad{operands}", attrs=attrs, T=REAL)
 
-    forward.shape(lambda x, **attrs: Pool(rank, x._shape, **attrs).output_shape)
-    forward.composite(lambda x, **attrs: Pool(rank, x._shape, **attrs).maximum(x))
+    forward.shape(lambda x, **attrs: _pool(rank, x._shape, **attrs).output_shape)
+    forward.composite(lambda x, **attrs: _pool(rank, x._shape, **attrs).maximum(x))
     forward.gradient(lambda call, grad: [backward(call.inputs[0], call.outputs[0], grad, **call.attrs)])
-    backward.composite(lambda x, y, grad, **attrs: Pool(rank, x._shape, **attrs).send_to_maxima(x, grad))
-    second.composite(lambda x, y, grad, **attrs: Pool(rank, x._shape, **attrs).take_at_maxima(x, grad))
+    backward.composite(lambda x, y, grad, **attrs: _pool(rank, x._shape, **attrs).send_to_maxima(x, grad))
+    second.composite(lambda x, y, grad, **attrs: _pool(rank, x._shape, **attrs).take_at_maxima(x, grad))
 
     @backward.shape
     def backward_shape(x: Tensor, y: Tensor, grad: Tensor, **attrs: Any) -> Shape:
-        use = Pool(rank, x._shape, **attrs)
+        use = _pool(rank, x._shape, **attrs)
         sliding.check_cotangent(y, use.output_shape)
         sliding.check_cotangent(grad, use.output_shape)
         return use.input_shape
 
     @second.shape
     def second_shape(x: Tensor, y: Tensor, grad: Tensor, **attrs: Any) -> Shape:
-        use = Pool(rank, x._shape, **attrs)
+        use = _pool(rank, x._shape, **attrs)
         sliding.check_cotangent(y, use.output_shape)
         sliding.check_cotangent(grad, use.input_shape)
         return use.output_shape
@@ -194,15 +201,17 @@ def _avg_pool_ops(name: str, operand: str, rank: int) -> tuple[Op, Op]:
         weight=Weight.HEAVY,
     )
 
-    forward.shape(lambda x, **attrs: Pool(rank, x._shape, **attrs).output_shape)
-    forward.composite(lambda x, **attrs: Pool(rank, x._shape, **attrs).average(x))
+    forward.shape(lambda x, **attrs: _pool(rank, x._shape, **attrs).output_shape)
+    forward.composite(lambda x, **attrs: _pool(rank, x._shape, **attrs).average(x))
     forward.gradient(lambda call, grad: [backward(shapes.shape_of(call.inputs[0]), grad, **call.attrs)])
-    backward.composite(lambda sizes, grad, **attrs: Pool(rank, require_value(sizes), **attrs).spread(grad))
+    backward.composite(
+        lambda sizes, grad, **attrs: _pool(rank, tuple(require_value(sizes)), **attrs).spread(grad)
+    )
     backward.gradient(lambda call, cotangent: [None, forward(cotangent, **call.attrs)])
 
     @backward.shape
     def backward_shape(sizes: Tensor, grad: Tensor, **attrs: Any) -> Shape:
-        use = Pool(rank, value_as_shape(sizes), **attrs)
+        use = _pool(rank, value_as_shape(sizes), **attrs)
         if any(size is not None and size < 0 for size in use.input_shape):
             raise Invalid(f"`orig_input_shape` has a negative size: {list(use.input_shape)}.")
         sliding.check_cotangent(grad, use.output_shape)
@@ -228,12 +237,12 @@ MaxPoolWithArgmax = Op(
     T=REAL,
     Targmax=INDEX,
 )
-MaxPoolWithArgmax.shape(lambda x, **attrs: [Pool(2, x._shape, **attrs).output_shape] * 2)
+MaxPoolWithArgmax.shape(lambda x, **attrs: [_pool(2, x._shape, **attrs).output_shape] * 2)
 
 
 @MaxPoolWithArgmax.composite
 def _with_argmax_body(x: Any, Targmax: Any, include_batch_in_index: bool, **attrs: Any) -> list[Tensor]:
-    use = Pool(2, x._shape, **attrs)
+    use = _pool(2, x._shape, **attrs)
     numbered = x._shape if include_batch_in_index else x._shape[1:]
     positions = shapes.reshape(creation.range(math.prod(numbered), dtype=Targmax), numbered)
     return [use.maximum(x), use.take_at_maxima(x, shapes.broadcast_to(positions, x._shape))]

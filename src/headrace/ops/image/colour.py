@@ -182,9 +182,8 @@ def _contrast_kernel(images: Array, factor: Array) -> Array:
     rows = elementwise.widened(images).reshape(*batch, height, width * depth)  # for long inner loops
     totals = rows.sum(-2).reshape(*batch, 1, width, depth).sum(-2, np.float64)
     mean = np.tile((totals / (height * width)).astype(rows.dtype), width)
-    result = rows - mean
-    result *= factor
-    result += mean
+    result = rows * factor
+    result += mean * (1 - factor)
     return result.reshape(images.shape)
 
 

@@ -1,7 +1,8 @@
 """Keeps LAPACK on the calling thread.
 
 OpenBLAS's threads meet thousands of times in a decomposition, and each time wait for one that is descheduled.
-So any other work on the machine makes them many times slower than one thread.
+So any other work on the machine makes them many times slower than one thread. TensorFlow too decomposes
+a matrix on one thread.
 """
 
 from __future__ import annotations
@@ -23,7 +24,7 @@ def _libraries() -> Any:
     import threadpoolctl
 
     matrices.scipy_linalg()  # which loads an OpenBLAS of its own
-    return threadpoolctl.ThreadpoolController().select(user_api="blas")
+    return threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 class _Limit:
@@ -31,20 +32,23 @@ class _Limit:
 
     def __init__(self) -> None:
         self._lock, self._calls = threading.Lock(), 0
-        self._limiter: Any = None
+        self._before: list[int] = []
 
     def __enter__(self) -> None:
         libraries = _libraries()
         with self._lock:
             if not self._calls:
-                self._limiter = libraries.limit(limits=1)
+                self._before = [library.get_num_threads() for library in libraries]
+                for library in libraries:
+                    library.set_num_threads(1)
             self._calls += 1
 
     def __exit__(self, *exception: object) -> None:
         with self._lock:
             self._calls -= 1
             if not self._calls:
-                self._limiter.restore_original_limits()
+                for library, count in zip(_libraries(), self._before):
+                    library.set_num_threads(count)
 
     def reset(self) -> None:
         self._lock, self._calls = threading.Lock(), 0

@@ -14,10 +14,11 @@ from headrace.core.op import Call, Op
 from headrace.core.shape import Shape, compatible
 from headrace.core.static import normalize_axis, static_value, value_as_shape
 from headrace.core.tensor import Array, Tensor
-from headrace.ops import casts, extents, gather, joining, reductions, scans, segments, shapes
+from headrace.ops import casts, extents, gather, joining, machine_code, reductions, scans, segments, shapes
 from headrace.ops.elementwise import widened
 from headrace.ops.ragged.partition import count_up, require
 
+_MANY_ROWS = 4096
 _FEW_TERMS = 2048  # products that NumPy sums sooner than SciPy builds a matrix
 
 DISORDER = "The indices of a SparseTensor are out of order or repeated. Sort them with tf.sparse.reorder."
@@ -27,6 +28,10 @@ def _flattened(indices: Array, shape: Any) -> Array:
     """Coordinates as positions in row-major order. Raises `Invalid` for one that is out of bounds."""
     if not indices.size:
         return np.zeros(len(indices), np.int64)
+    if len(indices) >= _MANY_ROWS and machine_code.is_at_hand():
+        positions = machine_code.loops("indexing").flat_positions(indices, list(map(int, shape)))
+        if positions is not None:
+            return positions
     try:
         return np.asarray(np.ravel_multi_index(tuple(indices.T), shape))
     except ValueError:
