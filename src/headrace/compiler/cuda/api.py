@@ -8,7 +8,7 @@ from __future__ import annotations
 import ctypes
 import enum
 from ctypes import c_char_p, c_float, c_int, c_longlong, c_size_t, c_uint, c_void_p
-from typing import Any
+from typing import Any, NoReturn
 
 from headrace.core import errors
 from headrace.core.extras import MissingExtra, how_to_install
@@ -218,7 +218,7 @@ class Library:
         setattr(self, name, function)
         return function
 
-    def _fail(self, function: str, status: int) -> None:
+    def _fail(self, function: str, status: int) -> NoReturn:
         text = c_char_p()
         if self is driver and function != "cuGetErrorName":
             self.cuGetErrorName(status, ctypes.byref(text))

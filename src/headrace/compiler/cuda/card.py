@@ -143,7 +143,7 @@ class Card:
         self.stream = made(driver.cuStreamCreate, Code.CU_STREAM_NON_BLOCKING)
         self._event = made(driver.cuEventCreate, Code.CU_EVENT_DISABLE_TIMING)
         self.mailbox_address = made(driver.cuMemHostAlloc, MAILBOX_BYTES, Code.CU_MEMHOSTALLOC_DEVICEMAP)
-        self.mailbox = (ctypes.c_char * MAILBOX_BYTES).from_address(self.mailbox_address)
+        self.mailbox = memoryview((ctypes.c_char * MAILBOX_BYTES).from_address(self.mailbox_address))
         # The number of the first check that failed, or 0: once for Python, and once for kernels.
         self.failure = ctypes.c_int.from_address(self.mailbox_address)
         self.flag = Memory(4)

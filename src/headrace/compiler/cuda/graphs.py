@@ -31,19 +31,18 @@ _WORKSPACE = "the libraries' workspace"
 class Graph:
     """Ready to launch. With `side_by_side`, steps that share no buffer may run at the same time."""
 
-    handle = 0
+    handle = _graph = 0
 
     def __init__(self, items: list[Item], addresses: Addresses, side_by_side: bool) -> None:
-        self._pool, graph = pool, made(driver.cuGraphCreate, 0)
-        try:
-            _Builder(graph, addresses, side_by_side).add_all(items)
-            self.handle = made(driver.cuGraphInstantiateWithFlags, graph, 0)
-        finally:
-            driver.cuGraphDestroy(graph)
+        self._pool, self._graph = pool, made(driver.cuGraphCreate, 0)
+        _Builder(self._graph, addresses, side_by_side).add_all(items)
+        self.handle = made(driver.cuGraphInstantiateWithFlags, self._graph, 0)
 
     def __del__(self) -> None:
         if handle := self.handle:
             self._pool.when_idle.append(lambda: driver.cuGraphExecDestroy(handle))
+        if graph := self._graph:
+            self._pool.when_idle.append(lambda: driver.cuGraphDestroy(graph))
 
 
 def _nodes(items: list[Item]) -> int:
@@ -125,6 +124,7 @@ class _Builder:
 
     def _call(self, call: Call) -> None:
         """What a library launches is only known to it, so the stream is captured while it does."""
+        call.rehearse()
         driver.cuStreamBeginCapture_v2(self.card.stream, Code.CU_STREAM_CAPTURE_MODE_RELAXED)
         try:
             call.run(self.addresses)

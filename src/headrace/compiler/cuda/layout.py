@@ -19,7 +19,7 @@ def _rounded(size: int, alignment: int = _ALIGNMENT) -> int:
 
 
 class Layout:
-    """A graph has its addresses built in, so a plan that `replays` has its arguments and results in the arena.
+    """A graph has addresses built in, so a plan that `replays` has its arguments and results in the arena.
 
     `offsets` has the buffers in the arena, and `mailed` the results that kernels write to the host's memory.
     """

@@ -36,11 +36,15 @@ class LibraryCall:
 
     name: str
 
-    def prepare(self) -> None:
-        """Do what cannot be done while the stream is captured."""
-
     def __call__(self, addresses: Sequence[int]) -> None:
         raise NotImplementedError
+
+
+@functools.cache
+def rehearse(call: LibraryCall, sizes: tuple[int, ...]) -> None:
+    """Make a call once on scratch memory. What a library does only the first time may not be captured."""
+    operands, results = Memory(max(sizes[:2])), [Memory(size) for size in sizes[2:]]
+    call([memory.address for memory in (operands, operands, *results)])
 
 
 @functools.cache
@@ -82,9 +86,6 @@ class Gemm(LibraryCall):
     left: Matrices
     right: Matrices
     allows_tf32: bool
-
-    def prepare(self) -> None:
-        _blas()
 
     def __call__(self, addresses: Sequence[int]) -> None:
         kind, (one, zero) = _BLAS_TYPES[self.dtype], _factors(self.dtype)

@@ -101,6 +101,8 @@ def _reduction(writer: Writer) -> Blocks:
 def _join(writer: Writer, folds: dict[str, Store], group: int, apart: int, member: str) -> None:
     """Leave the group's totals with its first member: by shuffles within a warp, then in shared memory."""
     span, step = group * apart, max(apart, _WARP)
+    if span > step:
+        writer.line(f"__shared__ u64 shares[{THREADS}];")
     for name, store in folds.items():
         kind = value_type(writer.dtype_of(store))
         if apart < min(span, _WARP):
@@ -109,14 +111,12 @@ def _join(writer: Writer, folds: dict[str, Store], group: int, apart: int, membe
                 f"{name} = op_{store.combine}({name}, across({name}, mask));"
             )
         if span > step:
-            with writer.block():
-                writer.line(f"__shared__ {kind} shares[{THREADS}];")
-                writer.line(f"shares[t] = {name}; __syncthreads();")
-                writer.line(
-                    f"if ({member} == 0) for (int at = {step}; at < {span}; at += {step}) "
-                    f"{name} = op_{store.combine}({name}, shares[t + at]);"
-                )
-                writer.line("__syncthreads();")
+            writer.line(f"shares[t] = word_of({name}); __syncthreads();")
+            writer.line(
+                f"if ({member} == 0) for (int at = {step}; at < {span}; at += {step}) "
+                f"{name} = op_{store.combine}({name}, bits<{kind}>(shares[t + at]));"
+            )
+            writer.line("__syncthreads();")
 
 
 def _scan(writer: Writer) -> Blocks:

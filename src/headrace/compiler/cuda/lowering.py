@@ -81,9 +81,9 @@ def _matmul(site: Site, a: Shaped, b: Shaped, **flags: bool) -> Shaped:
         )
     else:
         a, b = (x.broadcast([*batch, *x.shape[-2:]]).reshape([count, *x.shape[-2:]]) for x in (a, b))
-    operands, sides = zip(_matrices(a, flip_a), _matrices(b, flip_b), strict=True)
-    gemm = Gemm(site.dtype, count, rows, columns, terms, *sides, tensor_float_32_execution_enabled())  # type: ignore[call-arg]
-    return _call(gemm, operands, a, site.shape)
+    (first, left), (second, right) = _matrices(a, flip_a), _matrices(b, flip_b)
+    gemm = Gemm(site.dtype, count, rows, columns, terms, left, right, tensor_float_32_execution_enabled())
+    return _call(gemm, (first, second), a, site.shape)
 
 
 def _generated(site: Site, left: contractions.Operand, right: contractions.Operand, terms: int) -> Shaped:

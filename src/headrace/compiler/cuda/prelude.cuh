@@ -83,3 +83,10 @@ INLINE u16 to_bfloat16(f32 x) {
 // The value of another lane of the warp. Unary plus widens what is narrower than a register.
 GENERIC T across(T x, int mask) { return (T)__shfl_xor_sync(ALL_LANES, +x, mask); }
 GENERIC T from_lane(T x, int lane) { return (T)__shfl_sync(ALL_LANES, +x, lane); }
+
+// Any scalar in the low bytes of a word, from which `bits` takes it back.
+GENERIC u64 word_of(T x) {
+    union { u64 word; T own; } both = {0};
+    both.own = x;
+    return both.word;
+}

@@ -1,4 +1,4 @@
-"""A plan as the GPU takes it: launches and library calls, in nested loops and branches, between host steps."""
+"""A plan as the GPU takes it: launches, library calls and host steps, in nested loops and branches."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 from headrace.compiler.cuda import jit
 from headrace.compiler.cuda.api import array
 from headrace.compiler.cuda.card import card
-from headrace.compiler.cuda.libraries import LibraryCall
+from headrace.compiler.cuda.libraries import LibraryCall, rehearse
 from headrace.compiler.cuda.point import ENTRY, THREADS, Specification, ceiling
 from headrace.compiler.index import Index, Quotient, Remainder
 from headrace.compiler.kernel import Access, Instruction, Kernel
@@ -32,7 +32,8 @@ _COPY = f"""extern "C" __global__ void {ENTRY}(const u8* from, u8* to, u64 size,
   if (first < size % 16) to[size / 16 * 16 + first] = from[size / 16 * 16 + first];
 }}
 """
-SET_CONDITION = f"""extern "C" __device__ __cudart_builtin__ void cudaGraphSetConditional(u64 handle, u32 value);
+SET_CONDITION = f"""
+extern "C" __device__ __cudart_builtin__ void cudaGraphSetConditional(u64 handle, u32 value);
 extern "C" __global__ void {ENTRY}(const u8* condition, u64 handle, const int* failed) {{
   if (threadIdx.x == 0) cudaGraphSetConditional(handle, *condition && !*failed);
 }}
@@ -48,7 +49,8 @@ def _check_source(operands: int) -> str:
         for at in range(operands)
     )
     return (
-        f'extern "C" __global__ void {ENTRY}(const u8* bad, {pointers}{sizes}u64 number, int* failed, int* told) '
+        f'extern "C" __global__ void {ENTRY}(const u8* bad, {pointers}{sizes}'
+        "u64 number, int* failed, int* told) "
         f"{{\n  if (!*bad || *failed) return;\n{copies}  __syncthreads();\n"
         "  if (threadIdx.x == 0) *failed = *told = (int)number;\n}\n"
     )
@@ -81,6 +83,9 @@ class Call:
 
     call: LibraryCall
     step: Step
+
+    def rehearse(self) -> None:
+        rehearse(self.call, tuple(buffer.nbytes for buffer in self.step.reads + self.step.writes))
 
     def run(self, addresses: Addresses) -> None:
         self.call([addresses[buffer] for buffer in self.step.reads + self.step.writes])
@@ -168,11 +173,8 @@ class Schedule:
         """Compile what is new."""
         launches = [item for item in self.everything if isinstance(item, Launch)]
         functions = jit.functions(launch.source for launch in launches)
-        for item in self.everything:
-            if isinstance(item, Launch):
-                item.function = functions[item.source]
-            elif isinstance(item, Call):
-                item.call.prepare()
+        for launch in launches:
+            launch.function = functions[launch.source]
 
     def _items(self, position: int, end: int) -> list[Item]:
         items: list[Item] = []

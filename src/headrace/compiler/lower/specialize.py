@@ -95,7 +95,7 @@ class Specializer(Graph):
         if not isinstance(cell, Cell):
             return None
         shape, dtype, _ = cell.handle_data
-        if not (is_static(shape) and dtype in self.native and math.prod(shape)):
+        if not (is_static(shape) and dtype in self.native and 0 not in shape):
             return None
         found = Variable(handle if position is None else position, shape, math.prod(shape), dtype)
         return self.variables.setdefault(id(cell), found)
