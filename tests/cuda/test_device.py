@@ -202,6 +202,20 @@ def test_a_failed_check_raises_the_cpus_error_and_stops_updates(
     assert "77" in found[0] and found[1][0] == 6
 
 
+def test_nothing_is_read_through_an_index_that_a_failed_check_left_unwritten(gpu):
+    row = tf.Variable(np.full(3, 1 << 40))
+
+    @tf.function
+    def look_up(table, rows, divisor):
+        wanted = rows // divisor % 4
+        row.assign(wanted)
+        return tf.gather(table, wanted)
+
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        look_up(tf.ones((4, 5)), np.arange(3), np.int64(0))
+    assert row[0] == 1 << 40
+
+
 def test_host_steps_inside_a_loop_see_and_change_variables(gpu):
     v, seen = tf.Variable(1.0), []
 

@@ -217,7 +217,7 @@ def _getitem(variable: Variable, index: Any) -> Tensor:
     """`variable[index]`: a tensor with a method `assign`, which writes to that part of the variable."""
     whole = variable.value()
     part: Any = slicing.getitem(whole, index)
-    if type(part) is EagerTensor and 2 * part._storage.size <= whole._storage.size:
+    if type(whole) is type(part) is EagerTensor and 2 * part._storage.size <= whole._storage.size:
         part._storage = part._storage.copy()  # a view would make the next update copy everything
 
     def assign(value: Any, name: str | None = None) -> Any:

@@ -12,7 +12,7 @@ from headrace.compiler.cuda.api import array
 from headrace.compiler.cuda.card import card
 from headrace.compiler.cuda.libraries import LibraryCall, rehearse
 from headrace.compiler.cuda.point import ENTRY, THREADS, Specification, ceiling
-from headrace.compiler.index import Index, Quotient, Remainder
+from headrace.compiler.index import Computed, Index, Quotient, Remainder
 from headrace.compiler.kernel import Access, Instruction, Kernel
 from headrace.compiler.plan import Plan
 from headrace.compiler.sizes import Templates, without_offsets
@@ -157,7 +157,8 @@ def _raises(step: Step) -> bool:
 class Schedule:
     """`checks` has each step that only raises, and the buffers that keep its operands if it comes to that.
 
-    Kernels run on after a failed check, as their indices are clamped, but none then writes to a variable.
+    A graph runs on after a failed check. Kernels that write to a variable then do nothing, and so do those
+    that follow computed offsets, which one of the former may have left unwritten.
     """
 
     def __init__(self, plan: Plan, templates: Templates) -> None:
@@ -207,7 +208,8 @@ class Schedule:
         return Branch(condition, (self._items(position + 1, skipped - 1), self._items(skipped, end))), end
 
     def _is_guarded(self, step: Step) -> bool:
-        return self._has_checks and any(buffer.home == "variable" for buffer in step.writes + step.updates)
+        assigns = any(buffer.home == "variable" for buffer in step.writes + step.updates)
+        return self._has_checks and (assigns or (step.kind == "kernel" and _follows_offsets(step.detail)))
 
     def _launch(
         self, step: Step, source: str, blocks: int, pointers: list[tuple[Buffer, int]], numbers: list[int]
@@ -245,6 +247,12 @@ class Schedule:
         source, blocks = jit.render(specification)
         numbers = sizes + [self._card.flag.address] * specification.is_guarded
         return self._launch(step, source, blocks(kernel), list(zip(buffers, offsets, strict=True)), numbers)
+
+
+def _follows_offsets(kernel: Kernel) -> bool:
+    loads = [instruction.attr for instruction in kernel.instructions if instruction.op == "load"]
+    accesses = loads + [store.target for store in kernel.stores]
+    return any(isinstance(leaf, Computed) for access in accesses for leaf in access.index.leaves())
 
 
 def _renumbered(kernel: Kernel, numbers: list[int]) -> Kernel:
