@@ -203,7 +203,7 @@ def test_a_failed_check_raises_the_cpus_error_and_stops_updates(
 
 
 def test_nothing_is_read_through_an_index_that_a_failed_check_left_unwritten(gpu):
-    row = tf.Variable(np.full(3, 1 << 40))
+    row = tf.Variable(np.full(3, 400_000_000))
 
     @tf.function
     def look_up(table, rows, divisor):
@@ -213,7 +213,7 @@ def test_nothing_is_read_through_an_index_that_a_failed_check_left_unwritten(gpu
 
     with pytest.raises(tf.errors.InvalidArgumentError):
         look_up(tf.ones((4, 5)), np.arange(3), np.int64(0))
-    assert row[0] == 1 << 40
+    assert row[0] == 400_000_000
 
 
 def test_host_steps_inside_a_loop_see_and_change_variables(gpu):

@@ -221,6 +221,8 @@ def _device_for(op: Op, inputs: Sequence[Tensor]) -> str:
     """A variable's device; else the one that is asked for; else the custom device that holds the inputs."""
     held = set()
     for tensor in inputs:
+        if type(tensor) is EagerTensor:
+            continue
         if isinstance(tensor, DeviceTensor):
             if not tensor.dtype.is_numpy_compatible:
                 return tensor.device

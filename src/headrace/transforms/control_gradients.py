@@ -192,6 +192,8 @@ def call_under_tapes(
     graph: Graph, inputs: Sequence[Tensor], compiler: Callable[[Graph], Runner]
 ) -> list[Tensor]:
     """The outputs of `graph` for eager `inputs`, recorded by the open tapes. Both passes use `compiler`."""
+    if not context.recorders:
+        return [tensor._twin() for tensor in runner(graph, compiler)(inputs)]
     needs = tuple(map(_is_watched, inputs))
     forward = split_forward(graph, needs) if any(needs) else graph
     with override(recorders=()):

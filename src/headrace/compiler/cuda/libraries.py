@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -182,15 +183,14 @@ class Convolution(LibraryCall):
 
 @functools.cache
 def choose_convolution(direction: str, geometry: Geometry) -> Convolution | None:
-    """With the best algorithm that gives the same bits on every run; None if cuDNN has none."""
+    """With the best algorithm that works, and gives the same bits on every run; None if there is none."""
     handle, found = _dnn(), (Algorithm * 16)()
     with contextlib.suppress(errors.InternalError):
         images, filters, features, convolution = descriptors(geometry)
-        described = {
-            "Forward": (images, filters, convolution, features),
-            "BackwardData": (filters, features, convolution, images),
-            "BackwardFilter": (images, features, convolution, filters),
-        }[direction]
+        x, w, y = zip((images, filters, features), map(math.prod, geometry[:3]), strict=True)
+        tensors = {"Forward": (x, w, y), "BackwardData": (w, y, x), "BackwardFilter": (x, y, w)}[direction]
+        (first, second, result), sizes = zip(*tensors, strict=True)
+        described, nbytes = (first, second, convolution, result), [n * geometry.dtype.size for n in sizes]
         count = ctypes.c_int()
         ranking = getattr(cudnn, f"cudnnGetConvolution{direction}Algorithm_v7")
         ranking(handle, *described, len(found), ctypes.byref(count), found)
@@ -200,5 +200,7 @@ def choose_convolution(direction: str, geometry: Geometry) -> Convolution | None
                     measure = getattr(cudnn, f"cudnnGetConvolution{direction}WorkspaceSize")
                     size = answer(measure, handle, *described, each.algo, kind=ctypes.c_size_t)
                     if size <= _MOST_DNN_WORKSPACE:
-                        return Convolution(direction, geometry.dtype, described, each.algo, size)
+                        call = Convolution(direction, geometry.dtype, described, each.algo, size)
+                        rehearse(call, (*nbytes, size) if size else tuple(nbytes))
+                        return call
     return None
