@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import ctypes
 import enum
+import importlib.util
 from ctypes import c_char_p, c_float, c_int, c_longlong, c_size_t, c_uint, c_void_p
+from pathlib import Path
 from typing import Any, NoReturn
 
 from headrace.core import errors
@@ -189,16 +191,31 @@ class Algorithm(ctypes.Structure):
     )
 
 
+# Each library's file, after those that it will look for by name.
+_FILES = {
+    "nvrtc": ["libnvrtc.so.13"],
+    "cublas": ["libcublasLt.so.13", "libcublas.so.13"],
+    "cudnn": ["libnvrtc.so.13", "libcublasLt.so.13", "libcudnn.so.9"],
+}
+
+
 def load(name: str) -> Any:
-    """A shared library, from NVIDIA's wheels or else from an installed toolkit."""
+    """A shared library, from NVIDIA's wheels or else from wherever the system finds it."""
     if name == "cuda":
         return ctypes.CDLL("libcuda.so.1")
-    try:
-        from cuda.pathfinder import load_nvidia_dynamic_lib
+    wheels = importlib.util.find_spec("nvidia")
+    roots = list((wheels and wheels.submodule_search_locations) or ())
 
-        return ctypes.CDLL(load_nvidia_dynamic_lib(name).abs_path)
-    except (ImportError, RuntimeError) as error:
-        raise MissingExtra(f"Running on a GPU needs the library {name}. {how_to_install('gpu')}") from error
+    def in_wheels(pattern: str) -> list[Path]:
+        return [path for root in roots for path in Path(root).glob(f"*/lib/{pattern}")]
+
+    try:
+        for path in in_wheels("libnvrtc-builtins.so.13.*"):
+            ctypes.CDLL(str(path))
+        return [ctypes.CDLL(str(next(iter(in_wheels(file)), file))) for file in _FILES[name]][-1]
+    except OSError as error:
+        message = f"Running on a GPU needs the library {name} ({error}). {how_to_install('gpu')}"
+        raise MissingExtra(message) from None
 
 
 class Library:
