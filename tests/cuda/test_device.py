@@ -1,5 +1,6 @@
 """The GPU as a program meets it: placement, variables, errors, memory and DLPack."""
 
+import contextlib
 import gc
 import os
 import subprocess
@@ -14,6 +15,14 @@ from headrace.compiler.cuda import graphs
 from headrace.compiler.cuda.values import GpuTensor
 
 LARGE = np.arange(1 << 15, dtype=np.float32).reshape(256, 128) / 1000
+
+
+@contextlib.contextmanager
+def in_numpy():
+    """On the CPU, and with nothing compiled."""
+    with tf.device("/CPU:0"), pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HEADRACE_COMPILE", "never")
+        yield
 
 
 def python(code, **environment):
@@ -47,7 +56,7 @@ def test_placement(gpu):
     for each in (x, v, x * 2, v + 1, tf.function(lambda: v * 2)()):
         assert each.device.endswith("/device:GPU:0")
     assert "CPU" in tf.constant("a").device and "CPU" in tf.strings.as_string(x[0]).device
-    with tf.device("/CPU:0"):
+    with in_numpy():
         doubled = x * 2
         assert "CPU" in doubled.device and "CPU" in tf.function(lambda: v * 2)().device
     assert type(doubled + 1) is GpuTensor
@@ -113,11 +122,12 @@ def test_large_eager_ops_and_their_gradients_stay_on_the_card(gpu):
     found = step(tf.Variable(LARGE / 50), tf.constant(LARGE))
     assert type(found) is GpuTensor
     assert not gpu or gpu.calls["cuMemcpyDtoHAsync_v2"] <= 1  # the one small sum
-    with tf.device("CPU"):
+    with in_numpy():
         np.testing.assert_allclose(found, step(tf.Variable(LARGE / 50), tf.constant(LARGE)), 1e-3, 1e-2)
 
 
 def test_a_variable_is_one_value_on_both_sides(gpu, tmp_path):
+    pytest.importorskip("google_crc32c")
     v = tf.Variable(np.zeros(5, np.float32))
     add, read = tf.function(lambda: v.assign_add(tf.ones(5))), tf.function(lambda x: tf.cumsum(v * 2) + x)
     first, old = add(), v.read_value()
@@ -147,7 +157,7 @@ def test_one_graph_serves_new_arguments_and_keeps_old_results(gpu):
     function, inputs = tf.function(body), [tf.constant(LARGE * n) + 1 for n in range(3)] + [LARGE]
     results = [function(each) for each in inputs]
     assert not gpu or gpu.calls["cuGraphInstantiateWithFlags"] == 1
-    with tf.device("CPU"):
+    with in_numpy():
         np.testing.assert_allclose(results, [body(each) for each in inputs], 1e-4, 1e-3)
 
 
@@ -197,7 +207,7 @@ def test_a_failed_check_raises_the_cpus_error_and_stops_updates(
         return caught.value.message, after, total.numpy(), product.numpy().tolist()
 
     found = attempt()
-    with tf.device("CPU"):
+    with in_numpy():
         assert found == attempt()
     assert "77" in found[0] and found[1][0] == 6
 
@@ -252,7 +262,7 @@ def test_colliding_updates_go_in_order(gpu):
     ops = tf.tensor_scatter_nd_update, tf.tensor_scatter_nd_add
     function = tf.function(lambda rows, updates: [op(tf.zeros((9, 70)), rows, updates) for op in ops])
     found = function(rows, updates)
-    with tf.device("CPU"):
+    with in_numpy():
         np.testing.assert_array_equal(found, function(rows, updates))
 
 
@@ -278,7 +288,7 @@ def test_convolutions_with_uneven_padding(dtype, gpu, libraries_take_all):
         gpu.refused.add("bfloat16")
     found = tf.function(convolve)(x, w)
     assert not gpu or (gpu.calls["cudnnConvolutionBackwardData"] and gpu.calls["cudnnConvolutionForward"])
-    with tf.device("CPU"):
+    with in_numpy():
         for ours, expected in zip(found, convolve(x, w), strict=True):
             np.testing.assert_allclose(ours, expected, atol=1e-3)
 

@@ -73,6 +73,8 @@ def test_prototypes_constants_and_structures_match_the_header(library):
             for field in (field for field, _ in structure._fields_ if not field.startswith("_")):
                 claims.append(f"offsetof({name}, {field}) == {getattr(structure, field).offset}")
     text = f"#include <{header}>\n{LETTER_OF_TYPE}" + "".join(f"static_assert({each});\n" for each in claims)
+    # A macro would mean that the name is that of an older version of the function.
+    text += "".join(f"#ifdef {name}\n#error {name}\n#endif\n" for name in library.prototypes)
     command = [
         "g++",
         "-std=c++17",
