@@ -42,7 +42,8 @@ def _kind(value: Any, expand_composites: bool) -> int:
     return _LEAF if kind >= _COMPOSITE and not expand_composites else kind
 
 
-def _sorted_keys(mapping: Mapping[Any, Any]) -> list[Any]:
+def sorted_keys(mapping: Mapping[Any, Any]) -> list[Any]:
+    """The keys in the order in which a mapping is walked."""
     try:
         return sorted(mapping)
     except TypeError:
@@ -53,7 +54,7 @@ def _children(value: Any, kind: int) -> Iterable[Any]:
     if kind <= _NAMEDTUPLE:
         return value
     if kind == _MAPPING:
-        return [value[key] for key in _sorted_keys(value)]
+        return [value[key] for key in sorted_keys(value)]
     if kind == _ATTRS:
         return [getattr(value, field.name) for field in value.__attrs_attrs__]
     if kind == _CUSTOM:
@@ -66,7 +67,7 @@ def _children(value: Any, kind: int) -> Iterable[Any]:
 def _items(value: Any, kind: int) -> list[tuple[Any, Any]]:
     """Each child, with the step that leads to it in a path."""
     if kind == _MAPPING:
-        keys = _sorted_keys(value)
+        keys = sorted_keys(value)
     elif kind == _NAMEDTUPLE:
         keys = value._fields
     elif kind == _ATTRS:
@@ -89,7 +90,7 @@ def _rebuild(like: Any, kind: int, children: list[Any]) -> Any:
     if kind in (_NAMEDTUPLE, _ATTRS):
         return cls(*children)
     if kind == _MAPPING:
-        by_key = dict(zip(_sorted_keys(like), children, strict=True))
+        by_key = dict(zip(sorted_keys(like), children, strict=True))
         ordered = {key: by_key[key] for key in like}
         if isinstance(like, defaultdict):
             return defaultdict(like.default_factory, ordered)
@@ -117,6 +118,16 @@ def is_attrs(obj: Any) -> bool:
 def is_namedtuple(obj: Any) -> bool:
     """Whether `obj` is a named tuple."""
     return _kind(obj, False) == _NAMEDTUPLE
+
+
+def children_of(structure: Any) -> list[Any]:
+    """The direct parts of a structure, in the order of `flatten`."""
+    return list(_children(structure, _kind(structure, False)))
+
+
+def items_of(structure: Any) -> list[tuple[Any, Any]]:
+    """The direct parts of a structure, each with its index, key or field name."""
+    return _items(structure, _kind(structure, False))
 
 
 def sequence_like(instance: Any, args: Iterable[Any]) -> Any:
@@ -162,7 +173,7 @@ def pack_sequence_as(structure: Any, flat_sequence: Any, expand_composites: bool
             return packed
     raise ValueError(
         f"Could not pack sequence: the structure has {len(flatten(structure, expand_composites))} leaves, "
-        f"but {len(flat_sequence)} values were given. Structure: {_outline(structure)}"
+        f"but {len(flat_sequence)} values were given. Structure: {outline(structure)}"
     )
 
 
@@ -191,7 +202,8 @@ class _Dot:
         return "."
 
 
-def _outline(structure: Any) -> str:
+def outline(structure: Any) -> str:
+    """A structure as text for a message, with a dot for each leaf."""
     try:
         return repr(map_structure(lambda _: _Dot(), structure))
     except (TypeError, ValueError):  # A record may refuse dots as its fields.
@@ -236,7 +248,7 @@ def _compare(a: Any, b: Any, check_types: bool, expand_composites: bool) -> None
 def _mismatch(error: Exception, a: Any, b: Any) -> Exception:
     return (TypeError if isinstance(error, TypeError) else ValueError)(
         f"The two structures don't have the same nested structure: {error}.\n"
-        f"First structure: {_outline(a)}\nSecond structure: {_outline(b)}"
+        f"First structure: {outline(a)}\nSecond structure: {outline(b)}"
     )
 
 

@@ -132,7 +132,7 @@ def as_trackable(value: Any) -> Trackable | None:
     if isinstance(value, dict) and any(as_trackable(item) is not None for item in value.values()):
         return _DictWrapper(value)  # of a subclass, such as Keras's, which stays in its attribute as it is
     if isinstance(value, tuple) and any(as_trackable(item) is not None for item in value):
-        return _TupleWrapper(value)
+        return TupleWrapper(value)
     return None
 
 
@@ -185,7 +185,7 @@ class _Container(Trackable):
                 self._child_added(name, child)
 
 
-class _TupleWrapper(_Container):
+class TupleWrapper(_Container):
     """Stands for a tuple among its owner's children. Tuples never change, so the attribute stays plain."""
 
     def __init__(self, values: tuple[Any, ...]) -> None:

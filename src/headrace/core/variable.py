@@ -46,7 +46,7 @@ class _Creators(threading.local):
     stack: tuple[Callable[..., Any], ...] = ()
 
 
-_creators = _Creators()
+creators = _Creators()
 _serial_numbers = itertools.count(1)
 
 # The constructor's parameters, in order. A creator is given all of them by keyword.
@@ -70,12 +70,12 @@ _CREATOR_DEFAULTS: dict[str, Any] = {
 @contextlib.contextmanager
 def variable_creator_scope(variable_creator: Callable[..., Any]) -> Iterator[None]:
     """In this block and thread, `tf.Variable(...)` returns `variable_creator(next_creator, **kwargs)`."""
-    outer = _creators.stack
-    _creators.stack = (*outer, variable_creator)
+    outer = creators.stack
+    creators.stack = (*outer, variable_creator)
     try:
         yield
     finally:
-        _creators.stack = outer
+        creators.stack = outer
 
 
 def new_handle(array: Array, dtype: DType, shape: Shape, owner: Any = None) -> EagerTensor:
@@ -97,10 +97,10 @@ class _ThroughCreators(type):
         positional = dict(zip(_CREATOR_DEFAULTS, args))
         if len(positional) < len(args) or positional.keys() & kwargs.keys():
             raise TypeError(f"tf.Variable takes each of {', '.join(_CREATOR_DEFAULTS)} at most once.")
-        if not _creators.stack and context.graph is None:
+        if not creators.stack and context.graph is None:
             return ResourceVariable(*args, **kwargs)
         create: Callable[..., Any] = _default_creator
-        for creator in _creators.stack:
+        for creator in creators.stack:
             create = functools.partial(creator, create)
         return create(**(_CREATOR_DEFAULTS | positional | kwargs))
 
@@ -151,11 +151,7 @@ class Variable(Operators, TensorLike, Trackable, metaclass=_ThroughCreators):
             raise ValueError("A tf.Variable needs an `initial_value`.")
         if constraint is not None and not callable(constraint):
             raise ValueError(f"`constraint` must be a function or None, not {constraint!r}.")
-        self._synchronization = _member(VariableSynchronization, synchronization)
-        self._aggregation = _member(VariableAggregation, aggregation)
-        on_read = self._synchronization is VariableSynchronization.ON_READ
-        self._trainable = not on_read if trainable is None else trainable
-        self._constraint = constraint
+        self._set_modes(trainable, constraint, synchronization, aggregation)
 
         value = initial_tensor(initial_value, None if dtype is None else as_dtype(dtype))
         self._dtype = value.dtype
@@ -163,13 +159,21 @@ class Variable(Operators, TensorLike, Trackable, metaclass=_ThroughCreators):
         if not compatible(self._shape, value._shape):
             raise ValueError(f"The initial value has shape {value.shape}, but `shape` is {self.shape}.")
         name = name or "Variable"
-        self._shared_name = name.rstrip("/") if name.endswith("/") else context.name_scope + name
-        self._unique_id = f"{self._shared_name}_{next(_serial_numbers)}"
+        self._take_name(name.rstrip("/") if name.endswith("/") else context.name_scope + name)
         held = Handle(self._shape, self._dtype, weakref.ref(self))
         if settings.placement:
             self._handle = settings.placement.place_variable(value, held)
         else:
             self._handle = new_handle(value._storage, held.dtype, held.shape, held.owner)
+
+    def _set_modes(self, trainable: Any, constraint: Any, synchronization: Any, aggregation: Any) -> None:
+        self._synchronization = _member(VariableSynchronization, synchronization)
+        self._aggregation = _member(VariableAggregation, aggregation)
+        on_read = self._synchronization is VariableSynchronization.ON_READ
+        self._trainable, self._constraint = not on_read if trainable is None else trainable, constraint
+
+    def _take_name(self, name: str) -> None:
+        self._shared_name, self._unique_id = name, f"{name}_{next(_serial_numbers)}"
 
     @property
     def name(self) -> str:

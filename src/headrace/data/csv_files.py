@@ -67,7 +67,7 @@ def _decoded(
 ) -> Stream:
     """The records as blocks. Halving finds each bad one, and keeps the others."""
     try:
-        block = Block(fields._decode_kernel(strings(records), *defaults, **attrs), len(records))
+        block = Block(fields.decode_kernel(strings(records), *defaults, **attrs), len(records))
     except Invalid as problem:
         if len(records) == 1:
             if records[0].isspace() and len(defaults) > 1 and attrs["field_delim"] not in records[0]:
@@ -154,11 +154,11 @@ class CsvDataset(DatasetV2):
         select_cols: Any = None,
         exclude_cols: Any = None,
     ) -> None:
-        defaults = list(map(fields._as_default, record_defaults))
+        defaults = list(map(fields.as_default, record_defaults))
         delimiter = Scalar(field_delim, "field_delim", dtypes.string)
         selected = _selected_columns(len(defaults), select_cols, exclude_cols)
         try:
-            fields._decode_shape(delimiter.tensor, *defaults, select_cols=selected)
+            fields.decode_shape(delimiter.tensor, *defaults, select_cols=selected)
             if len(arguments.known(delimiter, "`field_delim`")) != 1:
                 raise Invalid(f"`field_delim` must be one byte, not {field_delim!r}.")
         except Invalid as problem:

@@ -46,7 +46,7 @@ def list_files(file_pattern: Any, shuffle: Any, seed: Any) -> DatasetV2:
     return names.shuffle(names.cardinality(), seed) if shuffle else names
 
 
-def _each_file(
+def each_file(
     names: Plan, at_once: int, read: Callable[..., Stream], compression: bytes, *given: Any
 ) -> Plan:
     try:
@@ -84,7 +84,7 @@ def reader(
         raise TypeError(f"`filenames` must be a dataset of string scalars, not of {filenames.element_spec}.")
     at_once = Scalar(1 if num_parallel_reads is None else num_parallel_reads, "num_parallel_reads")
     kind = Scalar("" if compression is None else compression, "compression_type", dtypes.string)
-    return derive(spec, _each_file, filenames, at_once, read, kind, *given)
+    return derive(spec, each_file, filenames, at_once, read, kind, *given)
 
 
 def _names(names: list[Array]) -> Plan:

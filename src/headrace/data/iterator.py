@@ -22,7 +22,7 @@ from headrace.data.pieces import Block, Element, Failure, Piece, Plan, failure, 
 from headrace.function.autograph.iteration import Cursor
 
 
-def _random_stages(plan: Plan) -> list[Any]:
+def random_stages_of(plan: Plan) -> list[Any]:
     """What seeds each shuffle of a plan and of those that it is made from."""
     found, seen, pending = {}, set(), [plan]
     while pending:
@@ -43,7 +43,7 @@ class Position:
     """One pass over a plan, which threads may share. It is the object inside an iterator's handle."""
 
     def __init__(self, plan: Plan) -> None:
-        self.plan, self.random_stages = plan, _random_stages(plan)
+        self.plan, self.random_stages = plan, random_stages_of(plan)
         self.seeds = [stage.state() for stage in self.random_stages]
         self.stream = singly(plan.open())
         self.peeked: Piece | None = None

@@ -84,7 +84,7 @@ def generated(generator: Callable[..., Iterable[Any]], arguments: list[Array], s
 def _python_failure(error: Exception) -> Failure:
     if isinstance(error, errors.OpError):
         return Failure(error)
-    kind = next(kind for raised, kind in host._ERROR_CLASSES if isinstance(error, raised))
+    kind = host.error_class(error)
     wrapped = kind(None, None, f"Dataset.from_generator: {type(error).__name__}: {error}")
     wrapped.__cause__ = error
     return Failure(wrapped)

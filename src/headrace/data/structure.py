@@ -22,14 +22,13 @@ def is_structure(value: Any) -> bool:
     return nest.is_nested(value) and not isinstance(value, list | range)
 
 
-def children(value: Any) -> list[Any]:
-    """The direct parts of a structure, in the order of `nest.flatten`."""
-    return list(nest._children(value, nest._kind(value, False)))
-
-
 def leaves(value: Any) -> list[Any]:
     """Like `nest.flatten`, but lists are leaves."""
-    return [leaf for child in children(value) for leaf in leaves(child)] if is_structure(value) else [value]
+    return (
+        [leaf for child in nest.children_of(value) for leaf in leaves(child)]
+        if is_structure(value)
+        else [value]
+    )
 
 
 def leaves_like(spec: Any, value: Any, what: str) -> list[Any]:
@@ -40,10 +39,14 @@ def leaves_like(spec: Any, value: Any, what: str) -> list[Any]:
         fits = nest.is_mapping(value) and set(spec) == set(value)
     else:
         fits = nest.is_nested(value) and not nest.is_mapping(value)
-        fits = fits and len(children(spec)) == len(children(value))
+        fits = fits and len(nest.children_of(spec)) == len(nest.children_of(value))
     if not fits:
         raise TypeError(f"{what} must be nested like {spec}, but is {reprlib.repr(value)}.")
-    return [leaf for pair in zip(children(spec), children(value)) for leaf in leaves_like(*pair, what)]
+    return [
+        leaf
+        for pair in zip(nest.children_of(spec), nest.children_of(value))
+        for leaf in leaves_like(*pair, what)
+    ]
 
 
 def normalize(value: Any) -> Any:
@@ -53,7 +56,7 @@ def normalize(value: Any) -> Any:
     if value is None or isinstance(value, Tensor | CompositeTensor):
         return value
     if is_structure(value):
-        return nest.sequence_like(value, [normalize(child) for child in children(value)])
+        return nest.sequence_like(value, [normalize(child) for child in nest.children_of(value)])
     return convert_to_tensor(value)
 
 
@@ -127,7 +130,7 @@ def _packer(spec: Any, positions: Iterator[int]) -> Packer:
     if isinstance(spec, TypeSpec):
         components = _packer(spec._component_specs, positions)
         return lambda tensors: spec._from_components(components(tensors))
-    parts = [_packer(child, positions) for child in children(spec)]
+    parts = [_packer(child, positions) for child in nest.children_of(spec)]
     if type(spec) is tuple:
         return lambda tensors: tuple([part(tensors) for part in parts])
     if type(spec) is dict:

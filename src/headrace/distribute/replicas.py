@@ -52,7 +52,7 @@ class _Follower:
         self._outbox: queue.SimpleQueue[tuple[int, Any]] = queue.SimpleQueue()
         self.answer: Any = None  # of the last meeting
         inherited = [
-            (each, dict(vars(each))) for each in (context, variable._creators, polymorphic._in_progress)
+            (each, dict(vars(each))) for each in (context, variable.creators, polymorphic.in_progress)
         ]
 
         def work() -> None:

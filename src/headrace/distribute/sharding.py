@@ -10,7 +10,7 @@ from headrace.core import nest
 from headrace.core.errors import Invalid
 from headrace.core.tensor import Tensor
 from headrace.data import batching, files, mapping, nested, sequence, shuffling, staging
-from headrace.data.iterator import _random_stages
+from headrace.data.iterator import random_stages_of
 from headrace.data.options import AutoShardPolicy
 from headrace.data.pieces import Plan
 
@@ -25,7 +25,7 @@ _INDIFFERENT = {
     batching.padded_batch,
     batching.rebatch,
     batching.unbatch,
-    files._each_file,
+    files.each_file,
     mapping.filtered,
     mapping.mapped,
     sequence.ignore_errors,
@@ -47,7 +47,7 @@ def _chain(plan: Plan) -> list[Plan] | None:
 def _reads_files(source: Plan, stages: set[object]) -> bool:
     columns = source.table.columns if source.table else ()
     lists_names = len(columns) == 1 and columns[0].ndim == 1 and columns[0].dtype.hasobject
-    return files._each_file in stages or (lists_names and not stages.isdisjoint(_READERS))
+    return files.each_file in stages or (lists_names and not stages.isdisjoint(_READERS))
 
 
 def own_files(plan: Plan, workers: Workers, policy: AutoShardPolicy) -> Plan | None:
@@ -76,7 +76,7 @@ def own_files(plan: Plan, workers: Workers, policy: AutoShardPolicy) -> Plan | N
 
 def shuffle_alike(plan: Plan, workers: Workers) -> None:
     """Give each shuffle the chief's seeds. Else workers would take rows of different batches."""
-    stages = _random_stages(plan)
+    stages = random_stages_of(plan)
     for stage, state in zip(stages, workers.broadcast([stage.state() for stage in stages])):
         stage.resume(*state)
 

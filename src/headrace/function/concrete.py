@@ -233,4 +233,4 @@ def _type_text(value: Any) -> str:
     if nest.is_mapping(value):
         return f"Dict[{', '.join(f'[{key!r}, {_type_text(item)}]' for key, item in value.items())}]"
     kind = type(value).__name__.title() if type(value) in (list, tuple) else type(value).__name__
-    return f"{kind}[{', '.join(_type_text(child) for _, child in keys.children(value))}]"
+    return f"{kind}[{', '.join(_type_text(child) for _, child in nest.items_of(value))}]"

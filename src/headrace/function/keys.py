@@ -96,7 +96,7 @@ def describe(values: Iterable[Any], tokens: list[Token], tensors: list[Any]) -> 
         elif kind is float:
             tokens.append((VALUE, kind, value.hex()))  # so NaN equals itself, and -0.0 differs from 0.0
         elif kind is dict:
-            keys = nest._sorted_keys(value)
+            keys = nest.sorted_keys(value)
             tokens.append((NEST, kind, *keys))
             describe([value[key] for key in keys], tokens, tensors)
         elif kind is np.ndarray:
@@ -123,7 +123,7 @@ def _describe_rare(value: Any, tokens: list[Token], tensors: list[Any]) -> None:
     elif hasattr(type(value), "__tf_tracing_type__"):
         tokens.append((TYPED, _own_trace_type(value)))
     elif nest.is_nested(value):
-        items = children(value)
+        items = nest.items_of(value)
         extra = [value.__tf_flatten__()[0]] if hasattr(value, "__tf_flatten__") else []
         kind = (
             list if isinstance(value, list) else value.__class__
@@ -137,11 +137,6 @@ def _describe_rare(value: Any, tokens: list[Token], tensors: list[Any]) -> None:
         describe([EagerTensor(*to_array(value))], tokens, tensors)
     else:
         tokens.append(_object_token(value))
-
-
-def children(value: Any) -> list[tuple[Any, Any]]:
-    """The direct children of a nest, each with its index, key or field name."""
-    return nest._items(value, nest._kind(value, False))
 
 
 def _own_trace_type(value: Any) -> Any:
@@ -252,15 +247,15 @@ def conform(expected: Any, value: Any) -> Any:
         if not expected.is_compatible_with(value):
             raise TypeError(f"expected a value of {expected}, got {reprlib.repr(value)}")
     elif nest.is_nested(expected):
-        wanted = children(expected)
-        items = children(value) if nest.is_nested(value) else None
+        wanted = nest.items_of(expected)
+        items = nest.items_of(value) if nest.is_nested(value) else None
         by_key = nest.is_mapping(expected) or nest.is_mapping(value)
         if (
             items is None
             or len(items) != len(wanted)
             or (by_key and dict(items).keys() != dict(wanted).keys())
         ):
-            raise TypeError(f"expected the structure {nest._outline(expected)}, got {nest._outline(value)}")
+            raise TypeError(f"expected the structure {nest.outline(expected)}, got {nest.outline(value)}")
         return nest.sequence_like(expected, [conform(a[1], b[1]) for a, b in zip(wanted, items)])
     elif not fits(describe_call([value], {})[0], describe_call([expected], {})[0]):
         raise TypeError(f"it was traced with {reprlib.repr(expected)}, got {reprlib.repr(value)}")

@@ -11,7 +11,6 @@ from typing import Any
 from headrace.core import nest
 from headrace.core.spec import CompositeTensor
 from headrace.core.tensor import Tensor
-from headrace.function.keys import children
 
 Packer = Callable[[list[Tensor]], Any]
 
@@ -32,7 +31,7 @@ def _packer(structure: Any, positions: Iterator[int]) -> Packer:
         spec = structure._type_spec
         components = _packer(spec._to_components(structure), positions)
         return lambda outputs: spec._from_components(components(outputs))
-    parts = {label: _packer(child, positions) for label, child in children(structure)}
+    parts = {label: _packer(child, positions) for label, child in nest.items_of(structure)}
     if type(structure) is dict:
         ordered = [(key, parts[key]) for key in structure]
         return lambda outputs: {key: part(outputs) for key, part in ordered}

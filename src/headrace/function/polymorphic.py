@@ -28,7 +28,7 @@ class _InProgress(threading.local):
         self.traces: list[tuple[TraceCache, Key]] = []
 
 
-_in_progress = _InProgress()
+in_progress = _InProgress()
 _caches: weakref.WeakSet[TraceCache] = weakref.WeakSet()
 _UNBOUND: Any = object()
 FIRST_TRACE = "no earlier trace"  # the reason for a trace that is not a retrace
@@ -216,7 +216,7 @@ class Function(Trackable):
         cache = self._cache
         if self._reduce_retracing:
             key = cache.generalized(key)
-        if any(busy is cache and busy_key == key for busy, busy_key in _in_progress.traces):
+        if any(busy is cache and busy_key == key for busy, busy_key in in_progress.traces):
             raise RecursionError(
                 f"{self.__name__}() calls itself with arguments of the same types, so tracing it would never "
                 "end. Recursion can depend only on Python values; for tensors, use a loop."
@@ -237,7 +237,7 @@ class Function(Trackable):
     ) -> tuple[tracing.FuncGraph, list[Any], bool]:
         """Trace once, and also say whether that created variables, which needs `first_values`."""
         created = False
-        traces = _in_progress.traces
+        traces = in_progress.traces
         depth = len(traces) + 1
 
         def watch(create: Callable[..., Any], **kwargs: Any) -> Any:

@@ -74,7 +74,7 @@ class _Placeholders:
             spec = TensorSpec(() if isinstance(shape, Handle) else shape, dtype, name)
             return self.graph.parameter(dtype, shape, name), spec
         if kind == keys.NEST:
-            pairs = [self.make(child, f"{name}_{label}") for label, child in keys.children(value)]
+            pairs = [self.make(child, f"{name}_{label}") for label, child in nest.items_of(value)]
             return nest.sequence_like(value, [p[0] for p in pairs]), nest.sequence_like(
                 value, [p[1] for p in pairs]
             )

@@ -42,6 +42,11 @@ _ERROR_CLASSES: list[tuple[Any, type[errors.OpError]]] = [
 ]
 
 
+def error_class(error: Exception) -> type[errors.OpError]:
+    """What TensorFlow raises when the user's Python code, run by an op, raises `error`."""
+    return next(kind for raised, kind in _ERROR_CLASSES if isinstance(error, raised))
+
+
 @EagerPyFunc.kernel
 @PyFunc.kernel
 @PyFuncStateless.kernel
@@ -52,8 +57,7 @@ def _python_kernel(*inputs: Tensor, token: Callable[..., Any], Tout: Sequence[DT
     except errors.OpError:
         raise
     except Exception as error:
-        kind = next(kind for raised, kind in _ERROR_CLASSES if isinstance(error, raised))
-        raise EagerPyFunc.failure(kind, f"{type(error).__name__}: {error}", ()) from error
+        raise EagerPyFunc.failure(error_class(error), f"{type(error).__name__}: {error}", ()) from error
     found, wanted = [tensor.dtype.name for tensor in outputs], [dtype.name for dtype in Tout]
     if found != wanted:
         problem = f"the function returned {found}, but `Tout` is {wanted}."

@@ -50,7 +50,7 @@ class GraphVariable(eager.ResourceVariable):
             raise ValueError("A tf.Variable needs an `initial_value`.")
         if isinstance(initial_value, SymbolicTensor) and not initial_value.graph.is_program:
             initial_value = initial_tensor(initial_value, None)
-        self._describe(trainable, **options)
+        self._set_modes(trainable, *map(options.get, ("constraint", "synchronization", "aggregation")))
         at_top = override(graph=graph, recorders=())
         with at_top, graph.control_dependencies(None), name_scope(name or "Variable") as scope:
             with name_scope("Initializer"):
@@ -60,12 +60,6 @@ class GraphVariable(eager.ResourceVariable):
         graph.add_to_collection(GraphKeys.GLOBAL_VARIABLES, self)
         if self._trainable:
             graph.add_to_collection(GraphKeys.TRAINABLE_VARIABLES, self)
-
-    def _describe(self, trainable: Any, constraint: Any = None, **modes: Any) -> None:
-        self._synchronization = eager._member(eager.VariableSynchronization, modes.get("synchronization"))
-        self._aggregation = eager._member(eager.VariableAggregation, modes.get("aggregation"))
-        on_read = self._synchronization is eager.VariableSynchronization.ON_READ
-        self._trainable, self._constraint = not on_read if trainable is None else trainable, constraint
 
     def _declare(self, graph: Graph, name: str, value: Tensor, shape: Any, validate_shape: bool) -> None:
         dims = (value._shape if validate_shape else None) if shape is None else as_dims(shape)
@@ -84,8 +78,7 @@ class GraphVariable(eager.ResourceVariable):
     def _attach(self, handle: Any) -> None:
         held = handle.handle_data or Handle(handle._shape, handle.dtype)
         self._handle, self._shape, self._dtype = handle, held.shape, held.dtype
-        self._shared_name = handle.op.name
-        self._unique_id = f"{self._shared_name}_{next(eager._serial_numbers)}"
+        self._take_name(handle.op.name)
         if handle.handle_data:
             handle.handle_data = held._replace(owner=weakref.ref(self))
 
@@ -93,7 +86,7 @@ class GraphVariable(eager.ResourceVariable):
         def find(name: str) -> Any:
             return graph.as_graph_element(f"{scope}/{name}" if scope else name) if name else None
 
-        self._describe(proto.trainable, synchronization=proto.synchronization, aggregation=proto.aggregation)
+        self._set_modes(proto.trainable, None, proto.synchronization, proto.aggregation)
         self._attach(find(proto.variable_name))
         self._initializer, self._initial_value = find(proto.initializer_name), find(proto.initial_value_name)
         self._graph_element = find(proto.snapshot_name) if proto.is_resource else self._handle

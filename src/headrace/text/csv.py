@@ -147,9 +147,7 @@ def _scan_columns(
 
 
 @DecodeCSV.shape
-def _decode_shape(
-    records: Tensor, *defaults: Tensor, select_cols: Sequence[int], **attrs: Any
-) -> list[Shape]:
+def decode_shape(records: Tensor, *defaults: Tensor, select_cols: Sequence[int], **attrs: Any) -> list[Shape]:
     for index, default in enumerate(defaults):
         if default._shape not in (None, (), (0,), (1,), (None,)):
             raise Invalid(
@@ -163,7 +161,7 @@ def _decode_shape(
 
 
 @DecodeCSV.kernel
-def _decode_kernel(
+def decode_kernel(
     records: Array, *defaults: Array, field_delim: str, use_quote_delim: bool, na_value: str, select_cols: Any
 ) -> list[Array]:
     if len(delimiter := encoded(field_delim)) != 1:
@@ -180,7 +178,8 @@ def _decode_kernel(
     ]
 
 
-def _as_default(default: Any) -> Tensor:
+def as_default(default: Any) -> Tensor:
+    """A column's default as the op takes it. A dtype alone stands for none."""
     if isinstance(default, DType):
         return from_array(np.empty(0, default.numpy), default)
     return convert_to_tensor(default)
@@ -200,7 +199,7 @@ def decode_csv(
     Each default gives its column's dtype and the value of empty fields. An empty default makes the
     column required.
     """
-    defaults = list(map(_as_default, record_defaults))
+    defaults = list(map(as_default, record_defaults))
     selected = () if select_cols is None else tuple(map(int, select_cols))
     if any(before >= after for before, after in zip((-1, *selected), selected)):
         raise ValueError(f"`select_cols` must rise strictly from 0 or more, but is {list(selected)}.")

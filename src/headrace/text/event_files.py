@@ -51,7 +51,8 @@ class EventFile:
         self._writer.close()
 
 
-def _parse(message: Any, data: bytes) -> Any:
+def parse_message(message: Any, data: bytes) -> Any:
+    """An instance of the class `message`. Raises `Invalid`."""
     from google.protobuf.message import DecodeError
 
     try:
@@ -70,13 +71,13 @@ def _write_shape(writer: Tensor, step: Tensor, *others: Tensor) -> None:
 def _write_kernel(writer: Array, step: Array, tensor: Array, tag: Array, metadata: Array) -> None:
     value = {"tag": tag.item().decode(), "tensor": tensors.to_proto(tensor, as_dtype(tensor.dtype))}
     if metadata.item():
-        value["metadata"] = _parse(protos.SummaryMetadata, metadata.item())
+        value["metadata"] = parse_message(protos.SummaryMetadata, metadata.item())
     writer.item().write(step=int(step), summary={"value": [value]})
 
 
 @WriteRawProtoSummary.kernel
 def _write_raw_kernel(writer: Array, step: Array, summaries: Array) -> None:
-    writer.item().write(step=int(step), summary=_parse(protos.Summary, b"".join(items(summaries))))
+    writer.item().write(step=int(step), summary=parse_message(protos.Summary, b"".join(items(summaries))))
 
 
 def summary_iterator(path: files.Path) -> Iterator[Any]:

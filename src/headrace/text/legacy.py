@@ -15,7 +15,7 @@ from headrace.core.op import REQUIRED, Op
 from headrace.core.signature import Argument, Signature
 from headrace.core.tensor import Array, Tensor
 from headrace.ops import joining
-from headrace.text.event_files import _parse
+from headrace.text.event_files import parse_message
 from headrace.text.example_ops import ParseExampleV2
 from headrace.text.kernels import host_op
 from headrace.wire import protos
@@ -115,7 +115,7 @@ def _histogram(tag: Array, values: Array) -> bytes:
 
 @MergeSummary.kernel
 def _merge(*inputs: Array) -> bytes:
-    merged = _parse(protos.Summary, b"".join(each for array in inputs for each in array.flat))
+    merged = parse_message(protos.Summary, b"".join(each for array in inputs for each in array.flat))
     tags = [value.tag for value in merged.value if value.tag]
     if len(set(tags)) < len(tags):
         raise Invalid(f"a tag occurs twice among {tags}.")

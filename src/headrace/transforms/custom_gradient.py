@@ -32,22 +32,22 @@ Backward = Callable[[Sequence[Tensor], Sequence[Tensor]], list[Cotangent]]
 DEEPEST_RECURSION = 3  # how far a gradient that calls its own function is traced ahead of need
 
 # The operands are the results, the arguments, the variables' handles, and what `backward` captured.
-_CustomGradient = Op(
+CustomGradient = Op(
     "_CustomGradient(operands: Tin[]) -> results: Tout[]", attrs={"backward": REQUIRED, "Tout": REQUIRED}
 )
 
 
-@_CustomGradient.shape
+@CustomGradient.shape
 def _result_shapes(*operands: Tensor, backward: Backward, Tout: tuple[Any, ...]) -> list[Any]:
     return [shape_or_handle(tensor) for tensor in operands[: len(Tout)]]
 
 
-@_CustomGradient.composite
+@CustomGradient.composite
 def _pass_results(*operands: Tensor, backward: Backward, Tout: tuple[Any, ...]) -> list[Tensor]:
     return [OPS["Identity"](tensor) for tensor in operands[: len(Tout)]]
 
 
-@_CustomGradient.gradient
+@CustomGradient.gradient
 def _run_backward(call: Call, *cotangents: Cotangent) -> list[Cotangent]:
     count = len(call.outputs)
     if not any(call.needs[count:]):
@@ -174,7 +174,7 @@ class _Application:
         sources = flat_carriers(self.leaves + self.variables, "An argument")
         backward, captured = (self.backward, []) if context.graph is None else self.traced_backward(outputs)
         types = tuple(tensor.dtype for tensor in outputs)
-        outputs = _CustomGradient(*outputs, *sources, *captured, backward=backward, Tout=types)
+        outputs = CustomGradient(*outputs, *sources, *captured, backward=backward, Tout=types)
         return nest.pack_sequence_as(self.result, rebuild(self.results, outputs, zeros=True))
 
 

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol
 
 from headrace.core import errors
+from headrace.core.extras import how_to_install
 
 UNFINISHED = r"\.unfinished-[0-9a-f]{8}"  # ends the name of a file that is not published yet
 _WRITE_BACK = 1 << 23  # bytes
@@ -167,7 +168,7 @@ def _load_s3(path: str) -> FileSystem:
     except ModuleNotFoundError as error:
         if error.name != "obstore":
             raise
-        message = f"Opening {path!r} needs the extra `s3`. Install it with: pip install 'headrace[s3]'"
+        message = f"Opening {path!r} needs the extra `s3`. {how_to_install('s3')}"
         raise errors.UnimplementedError(None, None, message) from None
     return S3FileSystem()
 

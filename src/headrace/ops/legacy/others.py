@@ -70,7 +70,7 @@ DenseToDenseSetOperation = Op(
 
 @DenseToDenseSetOperation.composite
 def _dense_sets(set1: Tensor, set2: Tensor, set_operation: str, validate_indices: bool) -> list[Tensor]:
-    result = sets._combine(set_operation, set1, set2, validate_indices)
+    result = sets.combine(set_operation, set1, set2, validate_indices)
     return [result.indices, result.values, result.dense_shape]
 
 

@@ -79,7 +79,8 @@ def _as_sets(x: Any) -> SparseTensor:
     return x if isinstance(x, SparseTensor) else conversions.to_sparse(x)
 
 
-def _combine(operation: str, a: Any, b: Any, validate: bool) -> SparseTensor:
+def combine(operation: str, a: Any, b: Any, validate: bool) -> SparseTensor:
+    """The sets that `operation`, as the op spells it, makes of two."""
     a, b = _as_sets(a), _as_sets(b)
     if a.dtype is not b.dtype:
         raise TypeError(f"Both sets must have one dtype, but are {a.dtype.name} and {b.dtype.name}.")
@@ -91,17 +92,17 @@ def _combine(operation: str, a: Any, b: Any, validate: bool) -> SparseTensor:
 
 def intersection(a: Any, b: Any, validate_indices: bool = True) -> SparseTensor:
     """The members of both sets, sorted."""
-    return _combine("intersection", a, b, validate_indices)
+    return combine("intersection", a, b, validate_indices)
 
 
 def union(a: Any, b: Any, validate_indices: bool = True) -> SparseTensor:
     """The members of either set, sorted."""
-    return _combine("union", a, b, validate_indices)
+    return combine("union", a, b, validate_indices)
 
 
 def difference(a: Any, b: Any, aminusb: bool = True, validate_indices: bool = True) -> SparseTensor:
     """The members of `a` that `b` lacks, sorted. The other way round if `aminusb` is false."""
-    return _combine("a-b" if aminusb else "b-a", a, b, validate_indices)
+    return combine("a-b" if aminusb else "b-a", a, b, validate_indices)
 
 
 def size(a: SparseTensor, validate_indices: bool = True) -> Tensor:

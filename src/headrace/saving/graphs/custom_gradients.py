@@ -13,7 +13,7 @@ from headrace.core.context import context, override
 from headrace.core.convert import convert_to_tensor
 from headrace.core.graph import Graph, Node
 from headrace.core.tensor import EagerTensor, Tensor
-from headrace.transforms.custom_gradient import _CustomGradient
+from headrace.transforms.custom_gradient import CustomGradient
 
 MARK = "_gradient_op_type"  # the attribute that names an IdentityN's gradient
 
@@ -38,9 +38,7 @@ def attach(inputs: list[Tensor], named: list[Tensor], saved: SavedGradient, call
         flat = [None if spec is None else next(results) for spec in nest.flatten(saved.structure, True)]
         return list(nest.pack_sequence_as(saved.structure, flat, expand_composites=True))
 
-    return _CustomGradient(
-        *inputs, *inputs, *captured, backward=backward, Tout=tuple(t.dtype for t in inputs)
-    )
+    return CustomGradient(*inputs, *inputs, *captured, backward=backward, Tout=tuple(t.dtype for t in inputs))
 
 
 def _here(tensor: Tensor) -> Tensor | None:
@@ -59,7 +57,7 @@ def attach_none(inputs: list[Tensor], node_name: str) -> list[Tensor]:
     def backward(*_: Any) -> Any:
         raise LookupError(f"The node {node_name!r} has a custom gradient, which was not saved with it.")
 
-    return _CustomGradient(*inputs, *inputs, backward=backward, Tout=tuple(t.dtype for t in inputs))
+    return CustomGradient(*inputs, *inputs, backward=backward, Tout=tuple(t.dtype for t in inputs))
 
 
 def trace(node: Node) -> tuple[Graph, list[Tensor]] | None:

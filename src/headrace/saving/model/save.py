@@ -14,7 +14,7 @@ from headrace.core.context import context, override
 from headrace.core.resources import Asset, TrackableResource
 from headrace.core.spec import TensorSpec
 from headrace.core.tensor import Tensor
-from headrace.core.trackable import ListWrapper, Trackable, _DictWrapper, _TupleWrapper
+from headrace.core.trackable import ListWrapper, Trackable, TupleWrapper, _DictWrapper
 from headrace.core.variable import Variable
 from headrace.function.concrete import ConcreteFunction
 from headrace.function.parameters import REQUIRED, Parameters
@@ -32,7 +32,7 @@ _IDENTIFIERS = {
     SignatureMap: "signature_map",
     ListWrapper: "trackable_list_wrapper",
     _DictWrapper: "trackable_dict_wrapper",
-    _TupleWrapper: "trackable_tuple_wrapper",
+    TupleWrapper: "trackable_tuple_wrapper",
 }
 _OPTIMIZER = "tf_deprecated_optimizer"  # the one kind whose slots TensorFlow loads without Keras 2
 _LARGEST_MESSAGE = (1 << 31) - 1

@@ -125,6 +125,6 @@ def named_outputs(outputs: Any, key: str) -> dict[str, Any]:
         if not isinstance(name, str) or not isinstance(value, Tensor | CompositeTensor):
             raise ValueError(
                 f"The signature {key!r} must return a tensor, or a flat list or dict of tensors with string "
-                f"keys, but {name!r} is {nest._outline(value) if nest.is_nested(value) else value}."
+                f"keys, but {name!r} is {nest.outline(value) if nest.is_nested(value) else value}."
             )
     return dict(outputs)
