@@ -17,3 +17,11 @@ def pytest_configure(config):
             f"`import tensorflow` gave {tensorflow.__file__}, not headrace. "
             "Run `uv run pytest`, or `headrace run -m pytest`."
         )
+
+
+@pytest.fixture(autouse=True, scope="module")
+def no_seed_left_over():
+    import tensorflow
+
+    yield
+    tensorflow.random.set_seed(None)

@@ -1,9 +1,12 @@
 """Real jobs of several processes on this machine."""
 
+import contextlib
 import json
 import os
 import pickle
 import shlex
+import signal
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -120,6 +123,44 @@ def test_a_killed_worker_ends_the_job_and_a_relaunch_resumes(alone, tmp_path):
     assert sorted(os.listdir(tmp_path / "epochs")) == [f"{epoch}.keras" for epoch in (1, 2, 3, 4)]
     assert [line[0] for line in (tmp_path / "log.csv").read_text().splitlines()] == list("e0123")
     assert not (tmp_path / "backup").exists()
+
+
+def status_of(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()
+
+
+def is_running(pid):
+    with contextlib.suppress(OSError):
+        return status_of(pid)[0] != "Z"
+    return False
+
+
+@needs_mpi
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
+@pytest.mark.parametrize(
+    ("victim", "number"),
+    [
+        ("worker", signal.SIGKILL),
+        ("parent", signal.SIGKILL),
+        ("launcher", signal.SIGKILL),
+        ("launcher", signal.SIGTERM),
+        ("group", signal.SIGINT),
+    ],
+)
+def test_no_worker_outlives_its_job(victim, number, tmp_path):
+    (tmp_path / "idle.py").write_text("import os, time\nos.write(1, b'%d\\n' % os.getpid())\ntime.sleep(100)")
+    command = command_line("launch", "-n", 2, "idle.py")
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, start_new_session=True) as job:
+        workers = [int(job.stdout.readline()) for _ in range(2)]
+        parent = int(status_of(workers[1])[1])
+        os.kill(
+            {"worker": workers[1], "parent": parent, "launcher": job.pid, "group": -job.pid}[victim], number
+        )
+        assert job.wait(30)
+    deadline = time.monotonic() + 30
+    while any(map(is_running, workers)) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert not any(map(is_running, workers))
 
 
 @needs_mpi

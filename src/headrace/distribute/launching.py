@@ -22,6 +22,7 @@ _RANKS = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "SLURM_PROCID")
 _SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 _HOST = re.compile(r"(\w[\w.-]*)(?::([1-9]\d*))?", re.ASCII)
 _LOCAL = "localhost"
+_SET_PARENT_DEATH_SIGNAL = 1  # Linux's PR_SET_PDEATHSIG
 # On one machine, MPI has no reason to listen on the network.
 SHARED_MEMORY_ONLY = {"UCX_TLS": "self,sm", "FI_TCP_IFACE": "lo", "FI_SOCKETS_IFACE": "lo"}
 
@@ -67,7 +68,8 @@ def command(mpiexec: str, hosts: dict[str, int], arguments: Sequence[str]) -> li
     places = ",".join(f"{host}:{count}" for host, count in hosts.items())
     parent = [sys.executable, "-m", __name__, places]
     # MPICH's usual launcher listens on every network address, even for one machine. This one opens no port.
-    is_local = list(hosts) == [_LOCAL] and os.access(forker := f"{mpiexec}.gforker", os.X_OK)
+    forker = f"{mpiexec}.gforker"
+    is_local = list(hosts) == [_LOCAL] and sys.platform == "linux" and os.access(forker, os.X_OK)
     count = ["-n", str(sum(hosts.values()))]
     launcher = [forker, *count] if is_local else [mpiexec, *count, "-host", places]
     return [*launcher, *parent, *arguments]
@@ -90,6 +92,14 @@ def _environment(hosts: list[str], rank: int) -> dict[str, str]:
     return defaults | dict(os.environ) | {"TF_CONFIG": json.dumps(tf_config(hosts, rank))}
 
 
+def _die_with_parent() -> None:
+    """The forking launcher ends only its own children, and a worker left behind would spin for ever."""
+    if sys.platform == "linux":
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+
+
 def _supervise(places: str, arguments: Sequence[str]) -> int:
     import subprocess
 
@@ -97,8 +107,13 @@ def _supervise(places: str, arguments: Sequence[str]) -> int:
     hosts = [host for host, count in workers_per_host(size, places).items() for _ in range(count)]
     program = [sys.executable, "-m", "headrace", "run", *arguments]
     # The launcher's connection to the worker is among the files that it inherits.
-    worker = subprocess.Popen(program, env=_environment(hosts, rank), close_fds=False)
+    _die_with_parent()
+    environment = _environment(hosts, rank)
+    worker = subprocess.Popen(program, env=environment, close_fds=False, preexec_fn=_die_with_parent)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the worker gets it too
+    # The forking launcher reports success if its children die of a signal, so stay to give it a status.
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
+        signal.signal(number, lambda number, _: worker.send_signal(number))
     code = worker.wait()
     status = code if code >= 0 else 128 - code
     if status:
