@@ -9,11 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from headrace.serve import Settings, protos
 from headrace.serve.scheduler import Scheduler
 from headrace.serve.version import Version
-from serve.serving import Server, predict_request, save_scale, wait_until
+from serve.serving import Server, predict_request, save_scale, spec, trace, wait_until
 
 BATCHES = ":tensorflow:serving:batching_session:input_batch_size_count"
 
@@ -160,3 +161,16 @@ def test_a_call_that_nobody_waits_for_is_stopped(zoo, monkeypatch):
         assert await asyncio.wait_for(scheduler.run(signature, {"n": np.array(0)}), 60) == {"y": 1}
 
     asyncio.run(scenario())
+
+
+def test_each_new_shape_is_planned_by_its_first_call(tmp_path, monkeypatch):
+    from headrace.compiler.executable import Executable
+
+    function = trace(lambda x: {"y": tf.tanh(x * 2 + 1) * x - 3}, spec([None]))
+    tf.saved_model.save(tf.Module(), str(tmp_path), function)
+    signature = Version(1, str(tmp_path), Settings(enable_model_warmup=False)).signature("")
+    planned, compile = [], Executable.compile
+    monkeypatch.setattr(Executable, "compile", lambda *given: planned.append(given) or compile(*given))
+    for size in range(2, 22):
+        signature({"x": np.ones(size, np.float32)})
+    assert len(planned) == 20

@@ -7,6 +7,7 @@ clock, so a program takes the same path, and gives the same bits, in every run.
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
+from contextvars import ContextVar
 
 from headrace.core import config
 from headrace.core.graph import Const, Node
@@ -17,6 +18,9 @@ _FREE_PLANS = 16  # made at first sight, as for some buckets and their last batc
 _WAIT = 8  # after those, so many calls of a new shape are interpreted
 _PLANNING = 200_000  # nanoseconds for each op
 _MOST_WAITING = 4096  # shapes
+
+# For a caller that chooses when, and on which thread, plans are made.
+plans_at_once = ContextVar("plans_at_once", default=False)
 
 
 def _all_nodes(nodes: Sequence[Node]) -> Iterator[Node]:
@@ -54,7 +58,7 @@ class Patience:
 
     def waits(self, key: Hashable, arguments: Sequence[Tensor]) -> bool:
         """Whether this call, whose shapes have no plan, should be interpreted."""
-        if not self._planning or config.is_op_determinism_enabled():
+        if not self._planning or plans_at_once.get() or config.is_op_determinism_enabled():
             return False
         nanoseconds, sizes = self._last
         growth = max([1.0, *(now / then for now, then in zip(_elements(arguments), sizes, strict=True))])

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from headrace.compiler.patience import plans_at_once
 from headrace.core import dtypes, errors
 from headrace.core.graph import Graph
 from headrace.core.op import Effect
@@ -114,11 +115,14 @@ class Signature:
         tensors = {
             self._keywords[name]: EagerTensor(array, self.dtypes[name]) for name, array in arrays.items()
         }
+        token = plans_at_once.set(True)  # so `is_planned` holds after one call
         try:
             with untrusted_caller:
                 results = (self._for_any_shapes if self._is_undeclared(arrays) else self._function)(**tensors)
         except (TypeError, ValueError) as error:  # shapes that the graph cannot take
             raise invalid(str(error)) from error
+        finally:
+            plans_at_once.reset(token)
         if (shapes := shapes_of(arrays)) not in self._planned:
             with self._planned_lock:
                 self._planned[shapes] = None
