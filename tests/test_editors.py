@@ -11,7 +11,7 @@ from tensorflow.keras.layers import Dense
 
 reveal_type(tf.nn.relu(tf.constant([1.0]) * 2))
 reveal_type(tf.data.Dataset.range(3))
-print(tf.RaggedTensor, tf.io.gfile.exists("a"), tf.keras.optimizers.Adam, v1.placeholder, Dense, tf.__version__)
+print(tf.RaggedTensor, tf.io.gfile.exists("a"), tf.keras.optimizers.Adam, v1.placeholder, Dense)
 tf.reduce_sum([1.0], axes=0)
 """
 
