@@ -77,7 +77,7 @@ CALLS += statements("""
     compress(b, m, 1); where(b, m, 0); where(b); select([m > 1, m > 0], [m, -m], 7); clip(m, 0, None);
     around(m, 1); var(t, 1, ddof=1); average(m, 1, p, True); sum(b); max(b); nansum(holes[:2]);
     nanprod(holes[:2]); nanmean(holes[:2]); matmul(p, t); matmul(m, k); dot(m, t); tensordot(t, t, 3);
-    vdot(z, z); cross(m, p); cross(p[:2], m[0, :2]); einsum('ij,j', m, k); polyval(k, m); angle(z, True);
+    vdot(z, z); cross(m, p); einsum('ij,j', m, k); polyval(k, m); angle(z, True);
     isclose(holes, holes, equal_nan=True); arccosh(p + 1); nextafter(p, p * 2); diff(t, 2, 1);
     rot90(t, 3, (2, 0));
 """)
@@ -185,3 +185,8 @@ def test_unsupported_arguments_are_refused():
         tf.experimental.numpy.mean([1.0], out=np.zeros(()))
     with pytest.raises(ValueError, match="'legacy'"):
         tf.experimental.numpy.experimental_enable_numpy_behavior(dtype_conversion_mode="all")
+
+
+def test_the_cross_product_of_plane_vectors_is_a_number():
+    """As in TensorFlow. Newer versions of NumPy refuse them."""
+    assert tf.experimental.numpy.cross([1.0, 2.0], [3.0, 5.0]) == -1
