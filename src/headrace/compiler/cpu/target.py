@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import functools
-import math
 import os
 from pathlib import Path
 from typing import NamedTuple
 
 from headrace.core import dtypes
-from headrace.core.context import settings
-from headrace.core.cores import allowed_cores
+from headrace.core.cores import thread_count
 
 _AVX2 = "+avx,+avx2,+fma,+f16c,+bmi,+bmi2"
 
@@ -55,7 +53,7 @@ class Target(NamedTuple):
 
 def current_target() -> Target:
     """This machine, narrowed by HEADRACE_ISA=avx2 if that is set."""
-    return _target(os.environ.get("HEADRACE_ISA", ""), settings.threads or _usable_cores())
+    return _target(os.environ.get("HEADRACE_ISA", ""), thread_count())
 
 
 @functools.cache
@@ -81,13 +79,3 @@ def _cache_bytes() -> int:
         return int(Path("/sys/devices/system/cpu/cpu0/cache/index2/size").read_text().rstrip("K\n")) << 10
     except (OSError, ValueError):
         return 1 << 20
-
-
-@functools.cache
-def _usable_cores() -> int:
-    cores = len(allowed_cores())
-    try:
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return min(cores, math.ceil(int(quota) / int(period)))
-    except (OSError, ValueError):  # no control group, or one whose quota is "max"
-        return cores

@@ -8,6 +8,7 @@ from typing import Any
 
 from headrace.core.context import context
 from headrace.core.convert import convert_to_tensor
+from headrace.core.cores import thread_count
 from headrace.core.dtypes import COMPLEX, DType, complex64, complex128, float32, float64, int32
 from headrace.core.errors import Invalid, InvalidArgumentError
 from headrace.core.op import OPS, Call, Op
@@ -19,6 +20,7 @@ from headrace.ops.extents import Extent
 from headrace.ops.signal import axes as trailing
 
 _SUFFIXES = {1: "", 2: "2D", 3: "3D"}
+_ELEMENTS_FOR_A_THREAD = 1 << 15
 _REALS = frozenset({float32, float64})
 
 
@@ -34,9 +36,10 @@ def _run(kind: str, x: Array, sizes: Sequence[int]) -> Array:
     if 0 in sizes or not x.size:
         shape = _spectrum_sizes(sizes) if kind == "rfft" else sizes
         return creation.zeros_array([*x.shape[: -len(sizes)], *shape], x.real.dtype)
+    workers = min(x.size // _ELEMENTS_FOR_A_THREAD, thread_count()) or 1
     if len(sizes) == 1:
-        return getattr(_library(), kind)(x, sizes[0])
-    return getattr(_library(), f"{kind}n")(x, sizes, range(-len(sizes), 0))
+        return getattr(_library(), kind)(x, sizes[0], workers=workers)
+    return getattr(_library(), f"{kind}n")(x, sizes, range(-len(sizes), 0), workers=workers)
 
 
 def _spectrum_sizes(lengths: Sequence[Any]) -> list[Any]:
