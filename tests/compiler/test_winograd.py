@@ -50,6 +50,16 @@ def test_values_and_gradients_at_changing_sizes(seed, monkeypatch, capsys):
     assert "Winograd" in capsys.readouterr().out
 
 
+def test_a_few_large_images_are_cut_into_bands(monkeypatch):
+    rng = np.random.default_rng(0)
+    step = tf.function(lambda *arguments: with_gradients(*arguments, "SAME"))
+    for images, height, width in [(1, 64, 66), (3, 64, 49), (2, 48, 64), (5, 40, 50), (1, 64, 40)]:
+        arguments = operands(rng, images, height, width, 16, 24)
+        wide = [each.astype("float64") for each in arguments]
+        expected = direct(monkeypatch, lambda *each: with_gradients(*each, "SAME"), *wide)
+        assert_close(step(*arguments), expected, 3e-6)
+
+
 def test_infinities_and_nan_reach_only_the_results_that_see_them(monkeypatch):
     x, filters, _ = operands(np.random.default_rng(0), 2, 9, 9, 16, 24)
     x[0, 3, 4, 5], x[0, 8, 8, 0], x[1, 0, 5, 9] = np.inf, -np.inf, np.nan

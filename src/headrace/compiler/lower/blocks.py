@@ -31,8 +31,14 @@ def split(extents: Sequence[int], longest: int, is_loose: bool, is_affine: bool 
 def block_length(length: int, longest: int) -> int:
     """A length near `longest`: if possible one that leaves no rest, and an even number of blocks."""
     divisors = [block for block in range(longest, longest // 4, -1) if length % block == 0]
-    evenly = -(-length // -(-length // longest))
+    evenly = even_length(length, longest)
     return next((block for block in divisors if length // block % 2 == 0), next(iter(divisors), evenly))
+
+
+def even_length(length: int, longest: int) -> int:
+    """The length of the fewest blocks, none over `longest`, that are as nearly equal as can be."""
+    count = -(-length // longest)
+    return -(-length // count)
 
 
 def total(partial: Shaped, combine: str, count: int, is_loose: bool) -> Shaped:

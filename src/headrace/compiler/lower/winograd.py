@@ -35,7 +35,7 @@ def convolve(padded: Shaped, filters: Shaped, out: Ints) -> Shaped:
     x, wide = padded.widened(), filters.widened()
     (image, row, pixel, _), (*taps, outputs) = x.strides, wide.strides[:-1]
     channels, results = x.shape[-1], [x.shape[0], *out, outputs]
-    depth = -(-channels // -(-channels // MOST_WINOGRAD_CHANNELS))
+    depth = blocks.even_length(channels, MOST_WINOGRAD_CHANNELS)
     total = None
     for first in range(0, channels, depth):
         terms = [3, 3, min(depth, channels - first)]
